@@ -1,0 +1,4 @@
+//! Tail, parse, fold and forward logs.
+#![allow(dead_code)]
+mod filter;
+mod record;

@@ -1,0 +1,316 @@
+//! A record is a list of fields that borrow from the block they were read in.
+//!
+//! Text stays escaped and times stay unparsed until something asks. Whatever has to be derived lives in the block's
+//! arena, so nothing here touches the heap once the field list has grown to the widest record.
+
+mod level;
+mod path;
+mod roles;
+pub mod time;
+mod value;
+pub mod workload;
+
+use std::cell::Cell;
+
+use bumpalo::Bump;
+use foldhash::{HashMap, HashMapExt};
+
+pub use level::Level;
+pub use path::FieldPath;
+pub use roles::Role;
+use roles::Roles;
+pub use time::{Clock, Time};
+pub use value::{Value, escape, unescape_into, write_integer, write_string};
+
+/// Up to this many keys are checked for repeats by a filter in one word, and more by a hash table.
+const NARROW: usize = 24;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Field<'a> {
+    /// Escaped for JSON, without quotes.
+    pub key: &'a str,
+    pub value: Value<'a>,
+}
+
+/// The JSON text of a record's first fields, which is copied out rather than written again.
+#[derive(Clone, Copy)]
+struct Verbatim<'a> {
+    /// From the opening brace up to, but without, the closing one.
+    text: &'a str,
+    fields: usize,
+}
+
+pub struct Record<'a> {
+    pub arena: &'a Bump,
+    pub clock: &'a Clock,
+    fields: Vec<Field<'a>>,
+    /// How many fields at the end come from enrichment. They hide the record's own fields of the same name.
+    added: usize,
+    verbatim: Option<Verbatim<'a>>,
+    roles: Cell<Option<Roles>>,
+    /// For each key of a wide record, the last suffix given to a repeat of it.
+    seen: HashMap<&'a str, usize>,
+}
+
+impl<'a> Record<'a> {
+    pub fn new(arena: &'a Bump, clock: &'a Clock) -> Self {
+        let fields = Vec::with_capacity(NARROW);
+        Self { arena, clock, fields, added: 0, verbatim: None, roles: Cell::new(None), seen: HashMap::new() }
+    }
+
+    #[inline]
+    pub fn clear(&mut self) {
+        self.fields.clear();
+        self.added = 0;
+        self.verbatim = None;
+        self.roles.set(None);
+    }
+
+    pub fn copy_from(&mut self, other: &Self) {
+        self.clock = other.clock;
+        self.fields.clone_from(&other.fields);
+        self.added = other.added;
+        self.verbatim = other.verbatim;
+        self.roles.set(other.roles.get());
+    }
+
+    pub fn fields(&self) -> &[Field<'a>] {
+        &self.fields
+    }
+
+    /// The fields that were read, without those that enrichment added.
+    pub fn own_fields(&self) -> &[Field<'a>] {
+        &self.fields[..self.fields.len() - self.added]
+    }
+
+    #[inline]
+    pub fn push(&mut self, key: &'a str, value: Value<'a>) {
+        self.fields.push(Field { key, value });
+        self.roles.set(None);
+    }
+
+    /// Pushes `text` unless it is empty.
+    #[inline]
+    pub fn push_text(&mut self, key: &'a str, text: &'a str) {
+        if !text.is_empty() {
+            self.push(key, Value::Text(text));
+        }
+    }
+
+    pub fn push_integer(&mut self, key: &'a str, number: u64) {
+        self.push(key, Value::Json(self.arena.alloc_str(itoa::Buffer::new().format(number))));
+    }
+
+    pub fn push_time(&mut self, key: &'a str, time: Time) {
+        self.push(key, Value::Escaped(time.format(self.arena)));
+    }
+
+    pub fn push_level(&mut self, level: Level) {
+        self.push("level", Value::Escaped(level.name()));
+    }
+
+    /// Pushes a bookkeeping field, which never replaces one that is there.
+    #[inline]
+    pub fn push_absent(&mut self, key: &'a str, value: Value<'a>) {
+        if self.field(key).is_none() {
+            self.push(key, value);
+        }
+    }
+
+    /// Pushes a field that comes from enrichment.
+    #[inline]
+    pub fn add(&mut self, key: &'a str, value: Value<'a>) {
+        self.push(key, value);
+        self.added += 1;
+    }
+
+    /// Makes the added fields the record's own. A different value that one of them hid moves to `KEY_original`.
+    #[inline]
+    pub fn absorb_added(&mut self) {
+        let own = self.fields.len() - std::mem::take(&mut self.added);
+        for index in (own..self.fields.len()).rev() {
+            let Field { key, value } = self.fields[index];
+            if let Some(hidden) = self.fields[..own].iter().position(|field| field.key == key) {
+                if self.fields[hidden].value.text(self.arena) == value.text(self.arena) {
+                    self.fields.remove(index);
+                    self.roles.set(None);
+                } else {
+                    self.set_aside(hidden);
+                }
+            }
+        }
+    }
+
+    /// Frees the key of the field at `index` without losing its value.
+    pub fn set_aside(&mut self, index: usize) {
+        let mut key = self.fields[index].key;
+        while self.field(key).is_some() {
+            key = bumpalo::format!(in self.arena, "{}_original", key).into_bump_str();
+        }
+        self.replace(index, Field { key, ..self.fields[index] });
+    }
+
+    pub fn replace(&mut self, index: usize, field: Field<'a>) {
+        self.fields[index] = field;
+        self.changed_at(index);
+    }
+
+    pub fn remove(&mut self, index: usize) {
+        self.added -= usize::from(index >= self.fields.len() - self.added);
+        self.fields.remove(index);
+        self.changed_at(index);
+    }
+
+    /// Puts each field through `edit`, which changes it, leaves it, or gives `None` to remove it.
+    pub fn edit(&mut self, mut edit: impl FnMut(Field<'a>) -> Option<Field<'a>>) {
+        self.absorb_added();
+        self.fields.retain_mut(|field| edit(*field).map(|edited| *field = edited).is_some());
+        self.changed_at(0);
+    }
+
+    fn changed_at(&mut self, index: usize) {
+        self.verbatim = self.verbatim.filter(|verbatim| index >= verbatim.fields);
+        self.roles.set(None);
+    }
+
+    /// Declares that `object`, braces included, is the JSON text of the fields so far.
+    #[inline]
+    pub fn read_from(&mut self, object: &'a str) {
+        self.verbatim = Some(Verbatim { text: &object[..object.len() - 1], fields: self.fields.len() });
+    }
+
+    /// Renames the repeats of a key to `KEY_2`, `KEY_3` and so on, so that no value is lost.
+    #[inline]
+    pub fn make_keys_unique(&mut self) {
+        if self.fields.len() > NARROW || self.has_repeated_key() {
+            self.rename_repeats();
+        }
+    }
+
+    #[inline]
+    fn has_repeated_key(&self) -> bool {
+        let mut filter = 0_u64;
+        self.fields.iter().enumerate().any(|(index, field)| {
+            let key = field.key.as_bytes();
+            let bit = 1 << ((key.len() * 7 + key.first().map_or(0, |&byte| usize::from(byte))) % 64);
+            let suspect = filter & bit != 0;
+            filter |= bit;
+            suspect && self.fields[..index].iter().any(|earlier| earlier.key == field.key)
+        })
+    }
+
+    fn rename_repeats(&mut self) {
+        self.seen.clear();
+        for index in 0..self.fields.len() {
+            let field = self.fields[index];
+            let Some(mut suffix) = self.seen.insert(field.key, 1) else { continue };
+            let key = loop {
+                suffix += 1;
+                let key = bumpalo::format!(in self.arena, "{}_{}", field.key, suffix).into_bump_str();
+                if !self.seen.contains_key(key) {
+                    break key;
+                }
+            };
+            self.seen.extend([(field.key, suffix), (key, 1)]);
+            self.replace(index, Field { key, ..field });
+        }
+    }
+
+    #[inline]
+    pub fn position(&self, key: &str) -> Option<usize> {
+        self.fields.iter().rposition(|field| field.key == key)
+    }
+
+    #[inline]
+    pub fn field(&self, key: &str) -> Option<Value<'a>> {
+        self.position(key).map(|index| self.fields[index].value)
+    }
+
+    pub fn text(&self, key: &str) -> Option<&'a str> {
+        self.field(key).filter(|value| !value.is_null()).map(|value| value.text(self.arena))
+    }
+
+    /// Writes the object up to its closing brace, so that the caller can splice more in with [`write_key`].
+    #[inline]
+    pub fn write_open(&self, out: &mut Vec<u8>) {
+        let verbatim = self.verbatim.filter(|verbatim| verbatim.fields > 0);
+        let Verbatim { text, fields } = verbatim.unwrap_or(Verbatim { text: "{", fields: 0 });
+        out.extend_from_slice(text.as_bytes());
+        for (index, field) in self.fields.iter().enumerate().skip(fields) {
+            if index > 0 {
+                out.push(b',');
+            }
+            field.write(out);
+        }
+    }
+
+    #[inline]
+    pub fn write_line(&self, out: &mut Vec<u8>) {
+        self.write_open(out);
+        out.extend_from_slice(b"}\n");
+    }
+}
+
+impl Field<'_> {
+    #[inline]
+    pub fn write(&self, out: &mut Vec<u8>) {
+        out.push(b'"');
+        out.extend_from_slice(self.key.as_bytes());
+        out.extend_from_slice(b"\":");
+        self.value.write(out);
+    }
+}
+
+/// Begins the next member of the object that is open at the end of `out`.
+pub fn write_key(key: &str, out: &mut Vec<u8>) {
+    out.extend_from_slice(if out.last() == Some(&b'{') { b"\"" } else { b",\"" });
+    out.extend_from_slice(key.as_bytes());
+    out.extend_from_slice(b"\":");
+}
+
+/// The JSON object that has these fields.
+pub fn object<'a, 'f>(fields: impl IntoIterator<Item = Field<'f>>, arena: &'a Bump) -> Value<'a> {
+    let mut text = bumpalo::collections::String::from_str_in("{", arena);
+    for Field { key, value } in fields {
+        text.extend([if text.len() > 1 { ",\"" } else { "\"" }, key, "\":"]);
+        match value {
+            Value::Json(json) => text.push_str(json),
+            Value::Escaped(escaped) => text.extend(["\"", escaped, "\""]),
+            Value::Text(plain) => text.extend(["\"", escape(plain, arena), "\""]),
+        }
+    }
+    text.push('}');
+    Value::Json(text.into_bump_str())
+}
+
+/// At most `limit` bytes of `text`, cut between characters and ending in an ellipsis where something is missing.
+pub fn cut(text: &str, limit: usize) -> std::borrow::Cow<'_, str> {
+    if text.len() <= limit {
+        return text.into();
+    }
+    format!("{}…", &text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))]).into()
+}
+
+/// `text` with the characters that could steer a terminal or reorder a line spelled out as escapes.
+pub fn harmless(text: &str) -> std::borrow::Cow<'_, str> {
+    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
+    if !text.contains(steers) {
+        return text.into();
+    }
+    let mut safe = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        if steers(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
+    }
+    safe.into()
+}
+
+/// `number` with a comma between thousands.
+pub fn grouped(number: u64) -> String {
+    match number {
+        0..1000 => number.to_string(),
+        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
+    }
+}
+
+#[cfg(test)]
+mod tests;

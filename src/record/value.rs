@@ -1,0 +1,227 @@
+//! Values in the form in which they were found, and the JSON escaping that converts between the forms.
+
+use bumpalo::Bump;
+use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
+use jiter::Jiter;
+
+use super::Field;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Value<'a> {
+    /// A string that has yet to be escaped.
+    Text(&'a str),
+    /// What stands between the quotes of a valid JSON string.
+    Escaped(&'a str),
+    /// Any other valid JSON value, byte for byte.
+    Json(&'a str),
+}
+
+impl<'a> Value<'a> {
+    #[inline]
+    pub fn from_json(json: &'a str) -> Self {
+        match json.as_bytes() {
+            [b'"', .., _] => Self::Escaped(&json[1..json.len() - 1]),
+            _ => Self::Json(json),
+        }
+    }
+
+    /// The text as it stands, escapes and all. It suits values in which an escape would be an error anyway.
+    #[inline]
+    pub fn raw(self) -> &'a str {
+        let (Self::Text(raw) | Self::Escaped(raw) | Self::Json(raw)) = self;
+        raw
+    }
+
+    /// A string's characters, or the JSON of anything else.
+    #[inline]
+    pub fn text(self, arena: &'a Bump) -> &'a str {
+        match self {
+            Self::Escaped(escaped) if memchr::memchr(b'\\', escaped.as_bytes()).is_some() => {
+                let mut bytes = ArenaVec::with_capacity_in(escaped.len(), arena);
+                unescape_into(escaped.as_bytes(), |piece| bytes.extend_from_slice_copy(piece));
+                simdutf8::basic::from_utf8(bytes.into_bump_slice()).unwrap_or(escaped)
+            }
+            _ => self.raw(),
+        }
+    }
+
+    /// The one escaped spelling of a string, whichever way it was written; the JSON of anything else.
+    #[inline]
+    pub fn canonical(self, arena: &'a Bump) -> &'a str {
+        let has_other_spelling = |text: &[u8]| {
+            memchr::memchr_iter(b'\\', text).any(|at| matches!(text.get(at + 1), Some(b'u' | b'/')))
+        };
+        match self {
+            Self::Text(text) => escape(text, arena),
+            Self::Escaped(text) if has_other_spelling(text.as_bytes()) => escape(self.text(arena), arena),
+            _ => self.raw(),
+        }
+    }
+
+    pub fn is_string(self) -> bool {
+        !matches!(self, Self::Json(_))
+    }
+
+    pub fn is_null(self) -> bool {
+        self == Self::Json("null")
+    }
+
+    pub fn is_object(self) -> bool {
+        matches!(self, Self::Json(json) if json.starts_with('{'))
+    }
+
+    pub fn is_array(self) -> bool {
+        matches!(self, Self::Json(json) if json.starts_with('['))
+    }
+
+    pub fn integer(self) -> Option<u64> {
+        self.raw().parse().ok()
+    }
+
+    /// An object's fields; nothing for any other value.
+    pub fn members(self) -> Members<'a> {
+        Members::new(if self.is_object() { self.raw() } else { "" })
+    }
+
+    pub fn member(self, key: &str) -> Option<Self> {
+        self.members().find(|field| field.key == key).map(|field| field.value)
+    }
+
+    /// An array's items; nothing for any other value.
+    pub fn items(self) -> impl Iterator<Item = Self> {
+        let json = if self.is_array() { self.raw() } else { "" };
+        let mut jiter = Jiter::new(json.as_bytes());
+        let mut next = jiter.next_array().ok().flatten();
+        std::iter::from_fn(move || {
+            let start = jiter.current_index();
+            jiter.known_skip(next?).ok()?;
+            let item = Self::from_json(&json[start..jiter.current_index()]);
+            next = jiter.array_step().ok().flatten();
+            Some(item)
+        })
+    }
+
+    #[inline]
+    pub fn write(self, out: &mut Vec<u8>) {
+        match self {
+            Self::Text(text) => write_string(text, out),
+            Self::Json(json) => out.extend_from_slice(json.as_bytes()),
+            Self::Escaped(escaped) => {
+                out.push(b'"');
+                out.extend_from_slice(escaped.as_bytes());
+                out.push(b'"');
+            }
+        }
+    }
+}
+
+/// Walks an object, checking its syntax on the way. It stops early at the first error.
+pub struct Members<'a> {
+    json: &'a str,
+    jiter: Jiter<'a>,
+    closed: bool,
+}
+
+impl<'a> Members<'a> {
+    #[inline]
+    fn new(json: &'a str) -> Self {
+        Self { json, jiter: Jiter::new(json.as_bytes()), closed: false }
+    }
+
+    /// Whether the walk reached the closing brace and nothing follows it.
+    #[inline]
+    pub fn was_valid(&self) -> bool {
+        self.closed && self.jiter.current_index() == self.json.len()
+    }
+}
+
+impl<'a> Iterator for Members<'a> {
+    type Item = Field<'a>;
+
+    #[inline]
+    fn next(&mut self) -> Option<Field<'a>> {
+        let jiter = &mut self.jiter;
+        let key = if jiter.current_index() == 0 { jiter.next_object_bytes() } else { jiter.next_key_bytes() };
+        let Some(key) = key.ok()? else {
+            self.closed = true;
+            return None;
+        };
+        // The key borrows from the parser, although it lies in our text.
+        let key_start = key.as_ptr().addr() - self.json.as_ptr().addr();
+        let key = &self.json[key_start..key_start + key.len()];
+        let peek = jiter.peek().ok()?;
+        let start = jiter.current_index();
+        jiter.known_skip(peek).ok()?;
+        Some(Field { key, value: Value::from_json(&self.json[start..jiter.current_index()]) })
+    }
+}
+
+#[inline]
+pub fn write_string(text: &str, out: &mut Vec<u8>) {
+    /// The escaper reserves six times its input, so long text goes in slices.
+    const SLICE: usize = 64 << 10;
+    if text.len() <= SLICE {
+        return json_escape_simd::escape_into(text, out);
+    }
+    let (mut rest, mut quoted) = (text, Vec::new());
+    out.push(b'"');
+    while !rest.is_empty() {
+        let slice;
+        (slice, rest) = rest.split_at(rest.floor_char_boundary(SLICE));
+        quoted.clear();
+        json_escape_simd::escape_into(slice, &mut quoted);
+        out.extend_from_slice(&quoted[1..quoted.len() - 1]);
+    }
+    out.push(b'"');
+}
+
+pub fn write_integer(number: u64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
+/// `text` as it would stand between the quotes of a JSON string.
+#[inline]
+pub fn escape<'a>(text: &'a str, arena: &'a Bump) -> &'a str {
+    thread_local!(static QUOTED: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) });
+    // Without an early exit this loop is vectorised.
+    if !text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+        return text;
+    }
+    QUOTED.with_borrow_mut(|quoted| {
+        quoted.clear();
+        write_string(text, quoted);
+        let escaped = ArenaString::from_utf8_lossy_in(&quoted[1..quoted.len() - 1], arena);
+        quoted.shrink_to(1 << 20);
+        escaped.into_bump_str()
+    })
+}
+
+/// Hands the bytes that `escaped` stands for to `put`, piece by piece. An escape that JSON does not know is kept.
+#[inline]
+pub fn unescape_into(mut escaped: &[u8], mut put: impl FnMut(&[u8])) {
+    let code_unit = |text: &[u8]| {
+        let digits = text.strip_prefix(b"\\u")?.get(..4)?;
+        digits.iter().try_fold(0_u16, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+    };
+    while let Some(at) = memchr::memchr(b'\\', escaped) {
+        put(&escaped[..at]);
+        escaped = &escaped[at..];
+        let (character, length) = match (escaped.get(1), code_unit(escaped)) {
+            (_, Some(first)) => {
+                let units = [Some(first), code_unit(&escaped[6..])].into_iter().flatten();
+                let character = char::decode_utf16(units).next().and_then(Result::ok).unwrap_or('\u{fffd}');
+                (character, 6 * character.len_utf16())
+            }
+            (Some(b'n'), _) => ('\n', 2),
+            (Some(b't'), _) => ('\t', 2),
+            (Some(b'r'), _) => ('\r', 2),
+            (Some(b'b'), _) => ('\x08', 2),
+            (Some(b'f'), _) => ('\x0c', 2),
+            (Some(&byte @ (b'"' | b'\\' | b'/')), _) => (char::from(byte), 2),
+            _ => ('\\', 1),
+        };
+        put(character.encode_utf8(&mut [0; 4]).as_bytes());
+        escaped = &escaped[length..];
+    }
+    put(escaped);
+}
