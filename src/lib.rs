@@ -1,4 +1,5 @@
 //! Tail, parse, fold and forward logs.
 #![allow(dead_code)]
 mod filter;
+mod parse;
 mod record;

@@ -16,7 +16,11 @@ pub enum Condition {
     Exists(FieldPath),
     Compare(FieldPath, Operator, Literal),
     /// The pattern is found, or for `!~` is not.
-    Search { field: FieldPath, pattern: Regex, found: bool },
+    Search {
+        field: FieldPath,
+        pattern: Regex,
+        found: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -36,7 +36,8 @@ fn comparisons_know_roles_numbers_and_paths() {
 
 #[test]
 fn a_comparison_with_a_missing_field_is_false() {
-    for condition in ["x == 1", "x != 1", "x < 1", "x !~ 'a'", "x in [1]", "x not in [1]", "gone != 1", "exists(gone)"] {
+    for condition in ["x == 1", "x != 1", "x < 1", "x !~ 'a'", "x in [1]", "x not in [1]", "gone != 1", "exists(gone)"]
+    {
         check(condition, false);
     }
     check("not x in [1]", true);

@@ -113,7 +113,8 @@ impl<'a> Record<'a> {
     }
 
     fn is_crash(&self) -> bool {
-        self.role(Role::Message).is_some_and(|message| CRASH.as_ref().is_some_and(|marks| marks.is_match(message.raw())))
+        self.role(Role::Message)
+            .is_some_and(|message| CRASH.as_ref().is_some_and(|marks| marks.is_match(message.raw())))
     }
 
     /// Whether this is a row for a Kubernetes event, whose `count` is a number of occurrences.

@@ -13,7 +13,11 @@ fn berlin_at(now: &str) -> Clock {
 fn times_are_read_in_common_layouts() {
     let clock = berlin_at("2027-01-01T00:10:00Z");
     let check = |text: &str, want: Option<&str>| {
-        assert_eq!(Time::from_field(text, &clock).map(|time| time.format(&Bump::new()).to_owned()).as_deref(), want, "{text}");
+        assert_eq!(
+            Time::from_field(text, &clock).map(|time| time.format(&Bump::new()).to_owned()).as_deref(),
+            want,
+            "{text}"
+        );
     };
     check("2026-11-03T08:00:00Z", Some("2026-11-03T08:00:00Z"));
     check("2026-11-03T08:00:00.120+05:30", Some("2026-11-03T02:30:00.120Z"));

@@ -56,7 +56,9 @@ impl Time {
     /// Seconds, milliseconds, microseconds or nanoseconds, told apart by size. Small numbers are durations.
     fn from_epoch(text: &str) -> Option<Self> {
         let (whole, fraction) = text.split_once('.').unwrap_or((text, ""));
-        if !matches!(whole.len(), 10 | 13 | 16 | 19) || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit()) {
+        if !matches!(whole.len(), 10 | 13 | 16 | 19)
+            || !whole.bytes().chain(fraction.bytes()).all(|b| b.is_ascii_digit())
+        {
             return None;
         }
         let (nanos, digits) = fraction_of(whole.bytes().skip(10).chain(fraction.bytes()));
@@ -92,7 +94,9 @@ impl Time {
             }
         };
         put(0, 4, civil.year() as u32);
-        for (at, part) in [(5, civil.month()), (8, civil.day()), (11, civil.hour()), (14, civil.minute()), (17, civil.second())] {
+        for (at, part) in
+            [(5, civil.month()), (8, civil.day()), (11, civil.hour()), (14, civil.minute()), (17, civil.second())]
+        {
             put(at, 2, part as u32);
         }
         let mut end = 19;
@@ -108,7 +112,8 @@ impl Time {
 /// Nanoseconds from the digits after a point, and how many of the digits counted.
 #[inline]
 fn fraction_of(digits: impl Iterator<Item = u8>) -> (u32, u8) {
-    let (value, count) = digits.take(9).fold((0, 0), |(value, count), digit| (value * 10 + u32::from(digit - b'0'), count + 1));
+    let (value, count) =
+        digits.take(9).fold((0, 0), |(value, count), digit| (value * 10 + u32::from(digit - b'0'), count + 1));
     (value * 10_u32.pow(9 - u32::from(count)), count)
 }
 
@@ -130,7 +135,11 @@ impl Written {
     #[inline]
     pub fn read(text: &[u8]) -> Option<(Self, usize)> {
         let mut scan = Scan { text, at: 0, time: Self::default() };
-        if text.first()?.is_ascii_digit() { scan.numeric()? } else { scan.worded()? }
+        if text.first()?.is_ascii_digit() {
+            scan.numeric()?
+        } else {
+            scan.worded()?
+        }
         let plausible = (1..=12).contains(&scan.time.month) && (1..=31).contains(&scan.time.day);
         (plausible && !scan.peek().is_ascii_digit()).then_some((scan.time, scan.at))
     }
@@ -238,7 +247,8 @@ impl Scan<'_> {
                 self.skip(b"T _-")?;
             }
             digits @ (6 | 8) => {
-                self.time.year = self.number(digits - 4, digits - 4).map(|year| if digits == 6 { year + 2000 } else { year });
+                self.time.year =
+                    self.number(digits - 4, digits - 4).map(|year| if digits == 6 { year + 2000 } else { year });
                 (self.time.month, self.time.day) = (self.number(2, 2)?, self.number(2, 2)?);
                 self.skip(b"T -")?;
             }
@@ -290,7 +300,8 @@ impl Scan<'_> {
         // In syslog's layout the host comes next, and it may be called anything.
         if weekday.is_some() || self.time.year.is_some() {
             self.zone();
-            self.time.year = self.time.year.or_else(|| self.maybe(|scan| scan.skip(b" ").and_then(|_| scan.number(4, 4))));
+            self.time.year =
+                self.time.year.or_else(|| self.maybe(|scan| scan.skip(b" ").and_then(|_| scan.number(4, 4))));
         }
         Some(())
     }

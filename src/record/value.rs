@@ -48,9 +48,8 @@ impl<'a> Value<'a> {
     /// The one escaped spelling of a string, whichever way it was written; the JSON of anything else.
     #[inline]
     pub fn canonical(self, arena: &'a Bump) -> &'a str {
-        let has_other_spelling = |text: &[u8]| {
-            memchr::memchr_iter(b'\\', text).any(|at| matches!(text.get(at + 1), Some(b'u' | b'/')))
-        };
+        let has_other_spelling =
+            |text: &[u8]| memchr::memchr_iter(b'\\', text).any(|at| matches!(text.get(at + 1), Some(b'u' | b'/')));
         match self {
             Self::Text(text) => escape(text, arena),
             Self::Escaped(text) if has_other_spelling(text.as_bytes()) => escape(self.text(arena), arena),

@@ -1,0 +1,74 @@
+//! The common and combined log formats of web servers.
+
+use super::scan::{self, word};
+use crate::record::{Record, Time, Value};
+
+/// A quick look that tells the framer that no further line can belong to this one.
+#[inline]
+pub fn looks_complete(line: &[u8]) -> bool {
+    let after_client = || memchr::memchr(b' ', line).map(|at| &line[at..]);
+    matches!(line.last(), Some(b'"' | b'0'..=b'9' | b'-'))
+        && after_client().is_some_and(|rest| {
+            rest.starts_with(b" - - [")
+                || (rest.starts_with(b" - ") && rest.windows(3).take(90).any(|at| at == b"] \""))
+        })
+}
+
+#[inline]
+pub fn parse<'a>(line: &'a str, has_control: bool, record: &mut Record<'a>) -> bool {
+    fields(line, has_control, record).is_some()
+}
+
+/// Pushes nothing until the line is known to fit.
+#[inline]
+fn fields<'a>(line: &'a str, has_control: bool, record: &mut Record<'a>) -> Option<()> {
+    let bracket = memchr::memchr(b'[', line.as_bytes())?;
+    // `[03/Nov/2026`: a cheap way to turn away the other formats.
+    let dated = &line[bracket + 1..];
+    if !matches!(dated.as_bytes(), [_, _, b'/', _, _, _, b'/', ..]) {
+        return None;
+    }
+    let (time, length) = Time::read(dated, record.clock)?;
+    let (request, rest) = scan::quoted(dated[length..].strip_prefix("] ")?, has_control, record.arena)?;
+    let (status, rest) = scan::integer(rest.strip_prefix(' ')?)?;
+    let rest = rest.strip_prefix(' ')?;
+    let (bytes, rest) = scan::integer(rest).or_else(|| Some((Value::Text("-"), rest.strip_prefix('-')?)))?;
+
+    let mut names = line[..bracket].split_ascii_whitespace().rev();
+    let [user, ident, client] = [names.next()?, names.next()?, names.next()?];
+    let vhost = names.next();
+    if names.next().is_some() || !(rest.is_empty() || rest.starts_with(' ')) {
+        return None;
+    }
+    record.push_time("timestamp", time);
+    let arena = record.arena;
+    let mut push = |key, value: Value<'a>| {
+        if !matches!(value.raw(), "-" | "") {
+            record.push(key, value);
+        }
+    };
+    for (key, name) in [("vhost", vhost.unwrap_or("")), ("client", client), ("ident", ident), ("user", user)] {
+        push(key, Value::Text(name));
+    }
+    let part = |text| if let Value::Escaped(_) = request { Value::Escaped(text) } else { Value::Text(text) };
+    let (method, target) = word(request.raw());
+    let split = memchr::memrchr(b' ', target.as_bytes()).filter(|&at| target[at..].starts_with(" HTTP/"));
+    match split.filter(|_| method.bytes().all(|byte| byte.is_ascii_uppercase())) {
+        Some(at) => {
+            push("method", part(method));
+            push("path", part(&target[..at]));
+            push("protocol", part(&target[at + 1..]));
+        }
+        None => push("request", request),
+    }
+    push("status", status);
+    push("bytes", bytes);
+    let next_quoted = |rest: &'a str| scan::quoted(rest.strip_prefix(' ')?, has_control, arena);
+    let combined = next_quoted(rest).and_then(|(referer, rest)| Some((referer, next_quoted(rest)?)));
+    let (referer, (user_agent, rest)) = combined.unwrap_or((Value::Text(""), (Value::Text(""), rest)));
+    let extra = Value::Text(Some(rest.trim_ascii()).filter(|&extra| extra != "\"-\"").unwrap_or(""));
+    for (key, value) in [("referer", referer), ("user_agent", user_agent), ("extra", extra)] {
+        push(key, value);
+    }
+    Some(())
+}

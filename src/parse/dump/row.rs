@@ -1,0 +1,194 @@
+//! The one row reader. It cuts a row at known offsets where it can, and otherwise follows the columns' shapes.
+
+use std::ops::Range;
+
+use serde::{Deserialize, Serialize};
+
+use super::column::{Column, Hints};
+
+/// A cell's place in the text of its row.
+#[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
+pub struct Cell {
+    start: u32,
+    end: u32,
+}
+
+impl Cell {
+    pub fn new(range: Range<usize>) -> Self {
+        Self { start: range.start as u32, end: range.end as u32 }
+    }
+
+    pub fn start(&self) -> usize {
+        self.start as usize
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.start >= self.end
+    }
+
+    pub fn of(self, row: &str) -> &str {
+        row.get(self.start as usize..self.end as usize).unwrap_or("")
+    }
+}
+
+/// What stands between cells.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Spacing {
+    /// A tab, or two or more spaces.
+    Gaps,
+    Spaces,
+    Pipes,
+}
+
+impl Spacing {
+    pub fn padding(self) -> &'static [char] {
+        if self == Self::Pipes { &[' ', '\t', '|'] } else { &[' ', '\t'] }
+    }
+}
+
+/// Cuts `row` at the characters where the header's names began. It fails if that would cut through a cell.
+pub fn read_aligned(columns: &[Column], offsets: &[usize], row: &str, cells: &mut Vec<Cell>) -> bool {
+    cells.clear();
+    let is_ascii = row.is_ascii();
+    let mut boundaries = row.char_indices().map(|(at, _)| at);
+    let mut passed = 0;
+    let mut byte_at = |offset: usize| match is_ascii {
+        true => offset.min(row.len()),
+        false => boundaries.nth(offset - std::mem::replace(&mut passed, offset + 1)).unwrap_or(row.len()),
+    };
+    let Some(mut start) = offsets.first().map(|&first| byte_at(first)).filter(|&start| row[..start].trim().is_empty())
+    else {
+        return false;
+    };
+    columns.iter().enumerate().all(|(index, column)| {
+        let end = offsets.get(index + 1).map_or(row.len(), |&next| byte_at(next));
+        let padded = &row[start..end];
+        let cell = padded.trim_ascii_end();
+        cells.push(Cell::new(start..start + cell.len()));
+        start = end;
+        (end == row.len() || padded.ends_with("  ")) && !cell.starts_with(' ') && column.admits(cell)
+    })
+}
+
+/// Whether the text holds one row, or many with their line breaks lost.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Rows {
+    One,
+    Many,
+}
+
+pub struct Reader<'r> {
+    /// The columns before the message, and those after it if there is one.
+    leading: &'r [Column],
+    trailing: Option<&'r [Column]>,
+    spacing: Spacing,
+    names_object: bool,
+}
+
+impl<'r> Reader<'r> {
+    pub fn new(columns: &'r [Column], spacing: Spacing) -> Self {
+        let message = columns.iter().position(|column| *column == Column::Message);
+        let (leading, trailing) = (&columns[..message.unwrap_or(columns.len())], message.map(|at| &columns[at + 1..]));
+        Self { leading, trailing, spacing, names_object: columns.contains(&Column::Object) }
+    }
+
+    /// Skips what may stand before a row.
+    pub fn skip_space(&self, text: &str, at: usize) -> usize {
+        let is_space = |byte: &u8| matches!(byte, b' ' | b'\t') || (*byte == b'|' && self.spacing == Spacing::Pipes);
+        at + text.as_bytes()[at..].iter().take_while(|byte| is_space(byte)).count()
+    }
+
+    /// Where the word after the one at `at` begins.
+    #[inline]
+    pub fn next_word(&self, text: &str, at: usize) -> usize {
+        let length = memchr::memchr2(b' ', b'\t', &text.as_bytes()[at..]);
+        length.map_or(text.len(), |length| self.skip_space(text, at + length))
+    }
+
+    /// Whether a row begins at `at`. The cells are left as they were.
+    #[inline]
+    pub fn begins_row(&self, text: &str, at: usize, cells: &mut Vec<Cell>) -> bool {
+        let before = cells.len();
+        let begins = !self.leading.is_empty() && self.cells(self.leading, text, at, false, cells).is_some();
+        cells.truncate(before);
+        begins
+    }
+
+    /// Reads the row at the start of `text` and says where it ends.
+    pub fn read(&self, text: &str, rows: Rows, cells: &mut Vec<Cell>) -> Option<usize> {
+        cells.clear();
+        let is_end = |at: usize| self.skip_space(text, at) == text.len();
+        let start = self.cells(self.leading, text, self.skip_space(text, 0), false, cells)?;
+        let Some(trailing) = self.trailing else { return (rows == Rows::Many || is_end(start)).then_some(start) };
+        let message = cells.len();
+        cells.push(Cell::default());
+        let mut at = if rows == Rows::One && trailing.is_empty() { text.len() } else { self.skip_space(text, start) };
+        let end = loop {
+            if trailing.is_empty() {
+                if at == text.len() || self.begins_row(text, at, cells) {
+                    break at;
+                }
+            } else if let Some(end) = self.cells(trailing, text, at, false, cells) {
+                let ends_in_event_name =
+                    || cells.last().is_some_and(|last| super::event::split_name(last.of(text)).is_some());
+                if is_end(end)
+                    || (rows == Rows::Many
+                        && (ends_in_event_name() || self.begins_row(text, self.skip_space(text, end), cells)))
+                {
+                    break end;
+                }
+                cells.truncate(message + 1);
+            } else if at == text.len() || (rows == Rows::Many && self.begins_row(text, at, cells)) {
+                return None;
+            }
+            at = self.next_word(text, at);
+        };
+        cells[message] = Cell::new(start..start + text[start..at].trim_end_matches(self.spacing.padding()).len());
+        Some(end)
+    }
+
+    /// Reads a cell for each column, going back to leave one blank where that makes the rest fit.
+    /// On failure the cells are left as they were.
+    #[inline]
+    fn cells(&self, columns: &[Column], text: &str, at: usize, ageless: bool, cells: &mut Vec<Cell>) -> Option<usize> {
+        let Some((column, later)) = columns.split_first() else { return Some(at) };
+        let rest = &text[at..];
+        let length = match self.spacing {
+            Spacing::Pipes => {
+                let cell =
+                    rest[..rest.bytes().take(4096).position(|byte| byte == b'|').unwrap_or(rest.len())].trim_end();
+                column.admits(cell).then_some(cell.len())
+            }
+            spacing => column.take(rest, Hints { delimited: spacing == Spacing::Gaps, ageless }),
+        };
+        let filled = length.and_then(|length| Some((length, self.after_separator(text, at + length)?)));
+        // With nothing but spaces to go by, a row without a type needs its `kind/name` to be told from prose.
+        let may_be_blank = match self.spacing {
+            Spacing::Gaps => column.may_be_blank() && !matches!(column, Column::Text(_)),
+            Spacing::Spaces => column.may_be_blank() && (*column != Column::Type || self.names_object),
+            Spacing::Pipes => false,
+        };
+        for (length, next) in filled.into_iter().chain(may_be_blank.then_some((0, at))) {
+            cells.push(Cell::new(at..at + length));
+            let ageless = ageless || (*column == Column::Age && rest.starts_with("<unknown>"));
+            if let Some(end) = self.cells(later, text, next, ageless, cells) {
+                return Some(end);
+            }
+            cells.pop();
+        }
+        None
+    }
+
+    /// Where the next cell begins, if a cell may end at `at`.
+    #[inline]
+    fn after_separator(&self, text: &str, at: usize) -> Option<usize> {
+        let after_blanks = |at: usize| text.len() - text[at..].trim_ascii_start().len();
+        let next = after_blanks(at);
+        match self.spacing {
+            _ if next == text.len() => Some(next),
+            Spacing::Gaps => (next > at + 1 || text.as_bytes()[at] == b'\t').then_some(next),
+            Spacing::Spaces => (next > at).then_some(next),
+            Spacing::Pipes => (text.as_bytes()[next] == b'|').then(|| after_blanks(next + 1)),
+        }
+    }
+}

@@ -1,0 +1,209 @@
+//! What the framer hands to the workers: spans of a block, each with a note on its shape.
+
+use std::ops::Range;
+use std::sync::Arc;
+
+use bumpalo::Bump;
+use bumpalo::collections::String as ArenaString;
+
+use super::envelope::Envelope;
+use crate::parse::csv::Header;
+use crate::parse::dump::{Cell, Layout};
+
+/// Bytes of the block as it was read or, counting on from `SPILLED`, of what the framer had to put together.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Span {
+    start: u32,
+    length: u32,
+}
+
+const SPILLED: usize = 1 << 30;
+
+impl Span {
+    pub fn is_empty(self) -> bool {
+        self.length == 0
+    }
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Shape {
+    Line,
+    /// A line and those that continue it.
+    Lines,
+    /// A JSON value, perhaps pretty-printed.
+    Document,
+    Row {
+        layout: u32,
+        first_cell: u32,
+    },
+    Csv {
+        header: u32,
+    },
+    /// A part of a record that is too long, counted from 1.
+    Piece {
+        number: u32,
+        last: bool,
+    },
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Frame {
+    pub text: Span,
+    pub shape: Shape,
+    pub envelope: Option<Envelope<Span>>,
+}
+
+#[derive(Debug, Default)]
+pub struct Frames {
+    frames: Vec<Frame>,
+    spill: Vec<u8>,
+    cells: Vec<Cell>,
+    layouts: Vec<Arc<Layout>>,
+    headers: Vec<Arc<Header>>,
+}
+
+impl Frames {
+    pub fn all(&self) -> &[Frame] {
+        &self.frames
+    }
+
+    /// The bytes held beside the block's own.
+    pub fn weight(&self) -> usize {
+        self.spill.len() + size_of_val(self.frames.as_slice()) + size_of_val(self.cells.as_slice())
+    }
+
+    /// Empties it, and gives back what an unusually large record made it allocate.
+    pub fn recycle(&mut self, usual_bytes: usize) {
+        self.frames.clear();
+        self.frames.shrink_to(usual_bytes / 16);
+        self.spill.clear();
+        self.spill.shrink_to(usual_bytes * 2);
+        self.cells.clear();
+        self.cells.shrink_to(usual_bytes / 4);
+        self.layouts.clear();
+        self.headers.clear();
+    }
+
+    pub fn output<'b>(&'b mut self, raw: &'b [u8]) -> Output<'b> {
+        Output { raw, frames: self }
+    }
+
+    /// Checks the encoding once for the whole block.
+    pub fn texts<'b>(&'b self, raw: &'b [u8]) -> Texts<'b> {
+        Texts { raw: Checked::new(raw), spill: Checked::new(&self.spill), frames: self }
+    }
+}
+
+/// Where frames go. Text that lies in `raw` is referred to, and any other is copied.
+pub struct Output<'b> {
+    raw: &'b [u8],
+    frames: &'b mut Frames,
+}
+
+impl Output<'_> {
+    #[inline]
+    fn span(&mut self, text: &[u8]) -> Span {
+        let mut start = text.as_ptr().addr().wrapping_sub(self.raw.as_ptr().addr());
+        if start >= self.raw.len() {
+            start = SPILLED + self.frames.spill.len();
+            self.frames.spill.extend_from_slice(text);
+        }
+        Span { start: start as u32, length: text.len() as u32 }
+    }
+
+    #[inline]
+    pub fn push(&mut self, text: &[u8], shape: Shape, envelope: Option<Envelope<&[u8]>>) {
+        let frame = Frame { text: self.span(text), shape, envelope: envelope.map(|it| it.map(|part| self.span(part))) };
+        self.frames.frames.push(frame);
+    }
+
+    pub(super) fn push_row(
+        &mut self,
+        text: &str,
+        layout: &Arc<Layout>,
+        cells: &[Cell],
+        envelope: Option<Envelope<&[u8]>>,
+    ) {
+        let first_cell = self.frames.cells.len() as u32;
+        self.frames.cells.extend_from_slice(cells);
+        let layout = index_of(layout, &mut self.frames.layouts);
+        self.push(text.as_bytes(), Shape::Row { layout, first_cell }, envelope);
+    }
+
+    pub(super) fn csv_shape(&mut self, header: &Arc<Header>) -> Shape {
+        Shape::Csv { header: index_of(header, &mut self.frames.headers) }
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.frames.frames.len()
+    }
+
+    /// Moves the frames from `from` onward back to the index `to`.
+    pub(super) fn move_back(&mut self, from: usize, to: usize) {
+        self.frames.frames[to..].rotate_left(from - to);
+    }
+}
+
+fn index_of<T>(shared: &Arc<T>, list: &mut Vec<Arc<T>>) -> u32 {
+    if list.last().is_none_or(|last| !Arc::ptr_eq(last, shared)) {
+        list.push(Arc::clone(shared));
+    }
+    list.len() as u32 - 1
+}
+
+/// Bytes, and the stretch of them that is known to be UTF-8: all but a character cut at either end, as a rule.
+struct Checked<'b> {
+    bytes: &'b [u8],
+    valid: &'b str,
+    valid_start: usize,
+}
+
+impl<'b> Checked<'b> {
+    fn new(bytes: &'b [u8]) -> Self {
+        let start = bytes.iter().take(3).take_while(|&&byte| byte & 0xc0 == 0x80).count();
+        let mut last_four = (start..bytes.len()).rev().take(4);
+        let end = match last_four.find(|&at| bytes[at] & 0xc0 != 0x80) {
+            Some(at) if str::from_utf8(&bytes[at..]).is_err() => at,
+            _ => bytes.len(),
+        };
+        Self { bytes, valid: simdutf8::basic::from_utf8(&bytes[start..end]).unwrap_or(""), valid_start: start }
+    }
+
+    #[inline]
+    fn text(&self, range: Range<usize>, arena: &'b Bump) -> &'b str {
+        let inside = range.start.checked_sub(self.valid_start).and_then(|at| self.valid.get(at..at + range.len()));
+        inside.unwrap_or_else(|| {
+            let bytes = &self.bytes[range];
+            simdutf8::basic::from_utf8(bytes)
+                .unwrap_or_else(|_| ArenaString::from_utf8_lossy_in(bytes, arena).into_bump_str())
+        })
+    }
+}
+
+/// A worker's view of a block.
+pub struct Texts<'b> {
+    raw: Checked<'b>,
+    spill: Checked<'b>,
+    frames: &'b Frames,
+}
+
+impl<'b> Texts<'b> {
+    /// Bad bytes are replaced.
+    #[inline]
+    pub fn text(&self, span: Span, arena: &'b Bump) -> &'b str {
+        let (start, length) = (span.start as usize, span.length as usize);
+        match start.checked_sub(SPILLED) {
+            Some(start) => self.spill.text(start..start + length, arena),
+            None => self.raw.text(start..start + length, arena),
+        }
+    }
+
+    pub(in crate::parse) fn row(&self, layout: u32, first_cell: u32) -> (&'b Layout, &'b [Cell]) {
+        let layout = &self.frames.layouts[layout as usize];
+        (layout, &self.frames.cells[first_cell as usize..][..layout.columns.len()])
+    }
+
+    pub(in crate::parse) fn csv_header(&self, header: u32) -> &'b Header {
+        &self.frames.headers[header as usize]
+    }
+}

@@ -1,0 +1,191 @@
+//! Joins stack traces and other continuation lines to the line before them.
+
+use std::sync::LazyLock;
+
+use memchr::memmem::Finder;
+use serde::{Deserialize, Serialize};
+
+use super::envelope::Envelope;
+use super::partial::Partial;
+use super::{Output, Shape};
+use crate::parse::{Multiline, text};
+use crate::record::Level;
+
+/// How far the held lines have shown what they are.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+enum Trace {
+    #[default]
+    None,
+    /// An exception's heading, as Java, Node and .NET print it, and perhaps its frames.
+    Exception,
+    /// Python's frames. The next line at the margin names the exception.
+    PythonFrames,
+    PythonDone,
+    Go,
+    /// Rust's heading. The next line is the panic's message.
+    RustHeading,
+    Rust,
+}
+
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct Joiner {
+    text: Partial,
+    joined: bool,
+    trace: Trace,
+    /// Blank lines since the last one held. They are kept if the record goes on.
+    blanks: u8,
+}
+
+impl Joiner {
+    pub fn held(&self) -> usize {
+        self.text.bytes().len()
+    }
+
+    #[inline]
+    pub fn holds_single_line(&self) -> bool {
+        !self.text.is_empty() && !self.joined
+    }
+
+    #[inline]
+    pub fn flush(&mut self, out: &mut Output<'_>) {
+        if !self.text.is_empty() {
+            self.text.emit(if std::mem::take(&mut self.joined) { Shape::Lines } else { Shape::Line }, out);
+        }
+    }
+
+    #[inline]
+    pub fn line(&mut self, line: &[u8], envelope: Option<Envelope<&[u8]>>, rule: &Multiline, out: &mut Output<'_>) {
+        if line.trim_ascii_start().is_empty() {
+            self.blanks = self.blanks.saturating_add(1);
+            return;
+        }
+        if let Multiline::Off = rule {
+            return out.push(line, Shape::Line, envelope);
+        }
+        if let Some(trace) = self.continued(line, rule) {
+            for _ in 0..=self.blanks {
+                self.text.push(b"\n", envelope, out);
+            }
+            (self.trace, self.joined) = (trace, true);
+        } else {
+            self.flush(out);
+            self.trace = heading(line).unwrap_or_default();
+        }
+        self.text.push(line, envelope, out);
+        self.blanks = 0;
+    }
+
+    pub fn would_take(&self, line: &[u8], rule: &Multiline) -> bool {
+        matches!(rule, Multiline::FirstLine(_)) || self.continued(line, rule).is_some()
+    }
+
+    /// If `line` goes on with the held text, what that text then is.
+    #[inline]
+    fn continued(&self, line: &[u8], rule: &Multiline) -> Option<Trace> {
+        match rule {
+            _ if self.text.is_empty() => None,
+            Multiline::Off => None,
+            Multiline::FirstLine(first) => (!first.is_match(line)).then_some(Trace::None),
+            Multiline::Auto if matches!(line[0], b' ' | b'\t') => self.continued_by_indented(line),
+            Multiline::Auto if matches!(line[0], b'0'..=b'9') && self.trace == Trace::None => {
+                is_postgres_detail(line).then_some(self.trace)
+            }
+            Multiline::Auto => self.continued_at_margin(line),
+        }
+    }
+
+    fn continued_by_indented(&self, line: &[u8]) -> Option<Trace> {
+        let indent = |line: &[u8]| line.len() - line.trim_ascii_start().len();
+        let content = line.trim_ascii();
+        let is_frame = content.starts_with(b"at ");
+        let stands_alone = || matches!(content, [b'{', b'"', .., b'}']) || is_dated(content);
+        let joins = indent(line) > indent(self.text.bytes())
+            && (self.trace != Trace::None || is_frame || (self.blanks == 0 && !stands_alone()));
+        joins.then_some(if is_frame && self.trace == Trace::None { Trace::Exception } else { self.trace })
+    }
+
+    fn continued_at_margin(&self, line: &[u8]) -> Option<Trace> {
+        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes()));
+        let stays = match self.trace {
+            _ if starts(&["Caused by:", "Suppressed: ", "--- End of ", "DETAIL:  ", "HINT:  "]) => true,
+            Trace::PythonFrames if self.blanks == 0 && is_exception_name(line) => return Some(Trace::PythonDone),
+            Trace::PythonDone if starts(&["During handling of the above", "The above exception was the direct"]) => {
+                true
+            }
+            Trace::PythonDone if self.text.bytes().ends_with(b":") && starts(&["Traceback ("]) => {
+                return Some(Trace::PythonFrames);
+            }
+            Trace::RustHeading if self.blanks == 0 && !is_dated(line) => return Some(Trace::Rust),
+            Trace::Rust => starts(&["note: ", "stack backtrace:"]),
+            Trace::Go => {
+                starts(&["goroutine ", "created by ", "[signal ", "exit status ", "runtime stack:"]) || is_go_call(line)
+            }
+            Trace::Exception => line == b"}" || starts(&["Node.js v", "... "]),
+            _ => false,
+        };
+        if stays || is_postgres_detail(line) {
+            return Some(self.trace);
+        }
+        // A trace explains a failure. Joined to a line that reports none, it would hide behind that line's level.
+        let trace = heading(line).filter(|_| self.trace == Trace::None)?;
+        let held = &self.text.bytes()[..self.held().min(400)];
+        let held = held.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+        let after_time = text::leading_time(held).map(|(_, rest)| rest);
+        let klog = || matches!(held.as_bytes(), [b'I', b'0'..=b'9', b'0'..=b'9', ..]).then_some(Level::Info);
+        let level = text::find_level(after_time.unwrap_or(held), after_time.is_some()).map(|found| found.level);
+        level.or_else(klog).is_none_or(|level| level >= Level::Warn).then_some(trace)
+    }
+}
+
+fn is_dated(line: &[u8]) -> bool {
+    crate::record::time::Written::read(line.strip_prefix(b"[").unwrap_or(line)).is_some()
+}
+
+/// The kind of trace that `line` opens.
+#[inline]
+fn heading(line: &[u8]) -> Option<Trace> {
+    if !line[0].is_ascii_alphabetic() {
+        return None;
+    }
+    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes()));
+    if starts(&["Traceback (most recent call last)"]) {
+        Some(Trace::PythonFrames)
+    } else if starts(&["panic: ", "fatal error: "]) || (starts(&["goroutine "]) && line.ends_with(b"]:")) {
+        Some(Trace::Go)
+    } else if starts(&["thread '"]) && memchr::memmem::find(line, b" panicked at ").is_some() {
+        Some(if line.ends_with(b":") { Trace::RustHeading } else { Trace::Rust })
+    } else {
+        let name = dotted_name(line);
+        let names_failure = ["Exception", "Error", "Throwable"].iter().any(|end| name.ends_with(end.as_bytes()));
+        let is_exception = names_failure && is_exception_name(line);
+        (is_exception || starts(&["Exception in thread ", "Unhandled exception"])).then_some(Trace::Exception)
+    }
+}
+
+#[inline]
+fn dotted_name(line: &[u8]) -> &[u8] {
+    &line[..line.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"._$".contains(byte)).count()]
+}
+
+/// `KeyError: 'id'`, `java.io.EOFException`, `Error [ERR_X]: ...` or `SqlException (0x80131904): ...`.
+fn is_exception_name(line: &[u8]) -> bool {
+    let name = dotted_name(line);
+    name.first().is_some_and(|first| !first.is_ascii_digit())
+        && name.iter().any(u8::is_ascii_lowercase)
+        && matches!(&line[name.len()..], [] | [b':', ..] | [b' ', b'[', b'E', ..] | [b' ', b'(', b'0', b'x', ..])
+}
+
+/// `main.(*Server).run(0xc000010000)`.
+fn is_go_call(line: &[u8]) -> bool {
+    line.ends_with(b")") && line.iter().position(|&byte| byte == b'(').is_some_and(|at| !line[..at].contains(&b' '))
+}
+
+#[inline]
+fn is_postgres_detail(line: &[u8]) -> bool {
+    static LABEL_END: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(":  "));
+    LABEL_END.find(line).is_some_and(|at| {
+        [" DETAIL", " HINT", " CONTEXT", " STATEMENT", " QUERY", " LOCATION"]
+            .iter()
+            .any(|label| line[..at].ends_with(label.as_bytes()))
+    })
+}

@@ -1,0 +1,25 @@
+//! `W1103 08:00:00.000000    1234 kubelet.go:88] message`.
+
+use super::scan;
+use crate::record::time::Written;
+use crate::record::{Level, Record, Value};
+
+#[inline]
+pub fn parse<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
+    fields(line, record).is_some()
+}
+
+#[inline]
+fn fields<'a>(line: &'a str, record: &mut Record<'a>) -> Option<()> {
+    let level = Level::from_letter(*line.as_bytes().first()?)?;
+    let (written, length) = Written::read_klog(&line.as_bytes()[1..])?;
+    let (pid, rest) = scan::integer(line[1 + length..].trim_ascii_start())?;
+    let (caller, message) = scan::word(rest.strip_prefix(' ')?);
+    let caller = caller.strip_suffix(']')?;
+    record.push_time("timestamp", written.resolve(record.clock)?);
+    record.push_level(level);
+    record.push("pid", pid);
+    record.push("caller", Value::Text(caller));
+    record.push("message", Value::Text(message));
+    Some(())
+}

@@ -1,0 +1,74 @@
+//! `key=value key="quoted value"`. Every value is a string.
+
+use super::scan;
+use crate::record::{Record, Value};
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum BareWords {
+    /// `disk is full, set quota=0` is a sentence.
+    AreProse,
+    AreKeys,
+}
+
+/// A table, because this test runs for every byte of every key.
+const IN_KEY: [bool; 256] = {
+    let (mut table, mut byte) = ([false; 256], 0_u8);
+    while byte < 128 {
+        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-' | b'/' | b'@' | b'#');
+        byte += 1;
+    }
+    table
+};
+
+#[inline]
+fn key_length(bytes: &[u8]) -> usize {
+    bytes.iter().position(|&byte| !IN_KEY[usize::from(byte)]).unwrap_or(bytes.len())
+}
+
+#[inline]
+pub fn starts_with_pair(line: &[u8]) -> bool {
+    matches!(line.first(), Some(b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'@'))
+        && matches!(line[key_length(line)..], [b'=', next, ..] if next != b'=')
+}
+
+#[inline]
+pub fn parse<'a>(line: &'a str, has_control: bool, bare_words: BareWords, record: &mut Record<'a>) -> bool {
+    let line = line.trim_ascii();
+    let plausible = starts_with_pair(line.as_bytes()) || (bare_words == BareWords::AreKeys && line.contains('='));
+    if plausible && pairs(line, has_control, bare_words, record).is_some() {
+        record.make_keys_unique();
+        return true;
+    }
+    record.clear();
+    false
+}
+
+#[inline]
+fn pairs<'a>(mut rest: &'a str, has_control: bool, bare_words: BareWords, record: &mut Record<'a>) -> Option<()> {
+    while !rest.is_empty() {
+        let (key, after_key) = rest.split_at(Some(key_length(rest.as_bytes())).filter(|&length| length > 0)?);
+        let (value, after) = match after_key.strip_prefix('=') {
+            Some(text) if text.starts_with('"') => scan::quoted(text, has_control, record.arena)?,
+            Some(text) => unquoted(text, has_control),
+            None if bare_words == BareWords::AreKeys => (Value::Escaped(""), after_key),
+            None => return None,
+        };
+        record.push(key, value);
+        rest = after.trim_ascii_start();
+        if rest.len() == after.len() && !rest.is_empty() {
+            return None;
+        }
+    }
+    Some(())
+}
+
+#[inline]
+fn unquoted(text: &str, has_control: bool) -> (Value<'_>, &str) {
+    let bytes = text.as_bytes();
+    let end = memchr::memchr3(b' ', b'"', b'\\', bytes).unwrap_or(bytes.len());
+    if !has_control && matches!(bytes.get(end), None | Some(b' ')) {
+        return (Value::Escaped(&text[..end]), &text[end..]);
+    }
+    let (value, rest) = text.split_at(memchr::memchr2(b' ', b'\t', bytes).unwrap_or(bytes.len()));
+    (Value::Text(value), rest)
+}

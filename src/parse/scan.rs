@@ -1,0 +1,79 @@
+//! Small scanners that several formats share.
+
+use bumpalo::Bump;
+use bumpalo::collections::Vec as ArenaVec;
+
+use crate::record::{Value, unescape_into};
+
+/// Whether `bytes` holds a tab, an escape or any other byte that JSON would have to escape as a control.
+#[inline]
+pub fn has_control(bytes: &[u8]) -> bool {
+    bytes.iter().copied().fold(u8::MAX, u8::min) < b' '
+}
+
+pub fn without_colours(mut bytes: &[u8]) -> Vec<u8> {
+    let mut plain = Vec::with_capacity(bytes.len());
+    while let Some(at) = memchr::memchr(0x1b, bytes) {
+        plain.extend_from_slice(&bytes[..at]);
+        bytes = &bytes[at..];
+        let length = match bytes {
+            [_, b'[', rest @ ..] => {
+                let parameters = rest.iter().take_while(|byte| (b'0'..=b'?').contains(byte)).count();
+                rest.get(parameters).filter(|last| last.is_ascii_alphabetic()).map(|_| parameters + 3)
+            }
+            [_, b'(', b'B', ..] => Some(3),
+            _ => None,
+        };
+        if length.is_none() {
+            plain.push(0x1b);
+        }
+        bytes = &bytes[length.unwrap_or(1)..];
+    }
+    plain.extend_from_slice(bytes);
+    plain
+}
+
+/// The string in double quotes at the start of `text`, and what follows it.
+#[inline]
+pub fn quoted<'a>(text: &'a str, has_control: bool, arena: &'a Bump) -> Option<(Value<'a>, &'a str)> {
+    let inner = text.strip_prefix('"')?;
+    let (mut end, mut is_json) = (0, !has_control);
+    loop {
+        end += memchr::memchr2(b'"', b'\\', inner.as_bytes().get(end..)?)?;
+        if inner.as_bytes()[end] == b'"' {
+            break;
+        }
+        is_json &= matches!(inner.as_bytes().get(end + 1), Some(b'"' | b'\\' | b'n' | b't' | b'r'));
+        end += 2;
+    }
+    let (content, rest) = (&inner[..end], &inner[end + 1..]);
+    if is_json {
+        return Some((Value::Escaped(content), rest));
+    }
+    let mut bytes = ArenaVec::with_capacity_in(content.len(), arena);
+    unescape_into(content.as_bytes(), |piece| bytes.extend_from_slice_copy(piece));
+    Some((Value::Text(str::from_utf8(bytes.into_bump_slice()).unwrap_or(content)), rest))
+}
+
+/// What stands before the first space, and what stands after it.
+#[inline]
+pub fn word(text: &str) -> (&str, &str) {
+    match memchr::memchr(b' ', text.as_bytes()) {
+        Some(at) => (&text[..at], &text[at + 1..]),
+        None => (text, ""),
+    }
+}
+
+/// Splits `text` after the bytes that `belongs` accepts, which must be ASCII.
+#[inline]
+pub fn span(text: &str, belongs: impl Fn(u8) -> bool) -> (&str, &str) {
+    text.split_at(text.bytes().position(|byte| !belongs(byte)).unwrap_or(text.len()))
+}
+
+/// The digits at the start of `text` as a JSON integer, and what follows them.
+#[inline]
+pub fn integer(text: &str) -> Option<(Value<'_>, &str)> {
+    let (digits, rest) = span(text, |byte| byte.is_ascii_digit());
+    let zeros = digits.bytes().take(digits.len().checked_sub(1)?).take_while(|&digit| digit == b'0').count();
+    Some((Value::Json(&digits[zeros..]), rest))
+}

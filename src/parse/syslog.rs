@@ -1,0 +1,132 @@
+//! RFC 5424, RFC 3164, and the files that syslog daemons write, which lack the priority.
+
+use super::scan::{self, word};
+use super::text;
+use crate::record::{Field, Level, Record, Time, Value, escape, object};
+
+#[inline]
+pub fn parse_with_priority<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
+    let parsed = line.starts_with('<') && prioritised(line, record).is_some();
+    if !parsed {
+        record.clear();
+    }
+    parsed
+}
+
+fn prioritised<'a>(line: &'a str, record: &mut Record<'a>) -> Option<()> {
+    let (priority, rest) = scan::integer(&line[1..])?;
+    let (priority, rest) = (priority.integer().filter(|&priority| priority < 192)?, rest.strip_prefix('>')?);
+    let level = Level::from_number(priority % 8)?;
+    if let Some(rest) = rest.strip_prefix("1 ") {
+        return rfc5424(level, rest, record);
+    }
+    let time = Time::read(rest, record.clock);
+    time.inspect(|&(time, _)| record.push_time("timestamp", time));
+    record.push_level(level);
+    let rest = rest[time.map_or(0, |(_, length)| length)..].trim_ascii_start();
+    let message = Heading::read(rest).filter(|_| time.is_some()).map_or(rest, |heading| heading.push(record));
+    record.push("message", Value::Text(message));
+    Some(())
+}
+
+fn rfc5424<'a>(level: Level, mut rest: &'a str, record: &mut Record<'a>) -> Option<()> {
+    let [time, host, app, process, kind] = [(); 5].map(|()| {
+        let part;
+        (part, rest) = word(rest);
+        if part == "-" { "" } else { part }
+    });
+    if !time.is_empty() {
+        record.push_time("timestamp", Time::from_field(time, record.clock)?);
+    }
+    record.push_level(level);
+    record.push_text("host", host);
+    record.push_text("app", app);
+    match scan::integer(process) {
+        Some((pid, "")) => record.push("pid", pid),
+        _ => record.push_text("procid", process),
+    }
+    record.push_text("msgid", kind);
+    let message = match structured_data(rest, record) {
+        Some((data, message)) => {
+            record.push("structured_data", data);
+            message
+        }
+        None => rest.strip_prefix('-').unwrap_or(rest),
+    };
+    let message = message.strip_prefix(' ').unwrap_or(message);
+    record.push("message", Value::Text(message.trim_start_matches('\u{feff}')));
+    Some(())
+}
+
+/// `[id key="value"][id]` as an object of objects.
+fn structured_data<'a>(mut rest: &'a str, record: &Record<'a>) -> Option<(Value<'a>, &'a str)> {
+    let arena = record.arena;
+    let name = |text| scan::span(text, |byte| byte.is_ascii_graphic() && !b"=]\"".contains(&byte));
+    let unique = |fields: &[Field<'a>], key| fields.len() < 256 && fields.iter().all(|field| field.key != key);
+    let mut elements = bumpalo::vec![in arena];
+    while let Some(element) = rest.strip_prefix('[') {
+        let id;
+        (id, rest) = name(element);
+        let mut parameters = bumpalo::vec![in arena];
+        while let Some(parameter) = rest.strip_prefix(' ') {
+            let (key, after) = name(parameter);
+            let (mut value, key) = (bumpalo::collections::String::new_in(arena), escape(key, arena));
+            let mut characters = after.strip_prefix("=\"")?.chars();
+            loop {
+                match characters.next()? {
+                    '"' => break,
+                    '\\' if characters.as_str().starts_with(['"', '\\', ']']) => value.extend(characters.next()),
+                    character => value.push(character),
+                }
+            }
+            rest = characters.as_str();
+            unique(&parameters, key)
+                .then(|| parameters.push(Field { key, value: Value::Text(value.into_bump_str()) }))?;
+        }
+        rest = rest.strip_prefix(']')?;
+        let key = escape(id, arena);
+        unique(&elements, key).then(|| elements.push(Field { key, value: object(parameters, arena) }))?;
+    }
+    (!elements.is_empty()).then(|| (object(elements, arena), rest))
+}
+
+/// `host app[pid]: `, as it follows the time.
+pub struct Heading<'a> {
+    host: &'a str,
+    app: &'a str,
+    pid: Option<Value<'a>>,
+    pub message: &'a str,
+}
+
+impl<'a> Heading<'a> {
+    #[inline]
+    pub fn read(text: &'a str) -> Option<Self> {
+        let (host, rest) = scan::span(text, |byte| byte.is_ascii_alphanumeric() || b"-._:/".contains(&byte));
+        let rest = rest.strip_prefix(' ').filter(|_| !host.is_empty() && !host.ends_with(':'))?.trim_ascii_start();
+        let (app, rest) =
+            scan::span(rest, |byte| byte.is_ascii_graphic() && !matches!(byte, b'[' | b':' | b'"' | b'='));
+        let (pid, rest) = match rest.strip_prefix('[').and_then(scan::integer) {
+            Some((pid, rest)) => (Some(pid), rest.strip_prefix(']')?),
+            None => (None, rest),
+        };
+        let message = match rest.strip_prefix(':') {
+            Some("") => "",
+            Some(rest) => rest.strip_prefix(' ')?,
+            None => rest.strip_prefix(' ').filter(|_| pid.is_some())?,
+        };
+        let is_level = |word: &str| text::level_word(word.as_bytes()).is_some();
+        (!app.is_empty() && !is_level(host) && !is_level(app)).then_some(Self { host, app, pid, message })
+    }
+
+    pub fn has_pid(&self) -> bool {
+        self.pid.is_some()
+    }
+
+    /// Pushes the heading's fields and returns the message.
+    pub fn push(self, record: &mut Record<'a>) -> &'a str {
+        record.push("host", Value::Escaped(self.host));
+        record.push("app", Value::Text(self.app));
+        self.pid.inspect(|&pid| record.push("pid", pid));
+        self.message
+    }
+}

@@ -1,0 +1,214 @@
+//! The general reader: finds the time and the level in a line of any other layout.
+//!
+//! Only what has become a field is taken out of the message, and only from its front, so no word is lost.
+
+use super::scan;
+use super::syslog::Heading;
+use crate::record::time::Written;
+use crate::record::{Level, Record, Time, Value};
+
+const WORDS_SEARCHED: usize = 10;
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Syslog {
+    Recognised,
+    Ignored,
+}
+
+/// Always true: any line is text.
+#[inline]
+pub fn parse<'a>(line: &'a str, syslog: Syslog, record: &mut Record<'a>) -> bool {
+    let mut message = line;
+    let dated = leading_time(line).and_then(|(written, rest)| Some((written.resolve(record.clock)?, rest)));
+    if let Some((time, rest)) = dated {
+        record.push_time("timestamp", time);
+        message = without_separator(rest);
+        if let Some(heading) = syslog_heading(&line[..line.len() - rest.len()], message, syslog) {
+            find_level(heading.message, false).inspect(|found| record.push_level(found.level));
+            let message = heading.push(record);
+            record.push("message", Value::Text(message));
+            return true;
+        }
+    }
+    let found = find_level(message, dated.is_some());
+    // A lone `ERROR` or `error:` begins a sentence, unless a time stands beside it.
+    let after_level = found.filter(|found| found.start == 0).map(|found| without_separator(&message[found.end..]));
+    if dated.is_some() {
+        message = after_level.unwrap_or(message);
+    } else if let Some((written, rest)) = after_level.and_then(leading_time)
+        && let Some(time) = written.resolve(record.clock)
+    {
+        record.push_time("timestamp", time);
+        message = without_separator(rest);
+    } else if let Some(time) = inner_time(line, record) {
+        record.push_time("timestamp", time);
+    }
+    found.inspect(|found| record.push_level(found.level));
+    if dated.is_some() {
+        message = server_heading(message, found.filter(|found| found.start > 0), record).unwrap_or(message);
+    }
+    record.push("message", Value::Text(message));
+    true
+}
+
+/// The time that opens `line`, bare or in brackets, and what follows it.
+#[inline]
+pub fn leading_time(line: &str) -> Option<(Written, &str)> {
+    let inner = line.strip_prefix('[');
+    let (written, length) = Written::read(inner.unwrap_or(line).as_bytes())?;
+    let rest = &inner.unwrap_or(line)[length..];
+    Some((written, if inner.is_some() { rest.strip_prefix(']').unwrap_or(rest) } else { rest }))
+}
+
+fn inner_time(line: &str, record: &Record<'_>) -> Option<Time> {
+    let starts = memchr::memchr2_iter(b' ', b'[', line.as_bytes()).take(5);
+    // After a preposition it is a time that the message speaks of.
+    let is_own =
+        |&at: &usize| ![" at", " on", " to", " until", " since", " from"].iter().any(|word| line[..at].ends_with(word));
+    starts.filter(is_own).find_map(|at| Time::read(&line[at + 1..], record.clock)).map(|(time, _)| time)
+}
+
+#[inline]
+fn without_separator(text: &str) -> &str {
+    match text.trim_ascii_start().as_bytes() {
+        [b'-' | b':' | b',', b' ' | b'\t', ..] | [b'|', ..] => text.trim_ascii_start()[1..].trim_ascii_start(),
+        _ => text.trim_ascii_start(),
+    }
+}
+
+/// After a time in syslog's own layouts, two words and a colon are host and program. After any other, only with a pid.
+#[inline]
+fn syslog_heading<'a>(time: &str, rest: &'a str, syslog: Syslog) -> Option<Heading<'a>> {
+    let is_traditional = time.len() <= 22 && time.starts_with(|first: char| first.is_ascii_uppercase());
+    let is_rsyslog = matches!(time.as_bytes(), [_, _, _, _, _, _, _, _, _, _, b'T', .., b'+' | b'-', _, _, b':', _, _]);
+    let plausible =
+        is_traditional || rest.starts_with(|first: char| first.is_ascii_lowercase() || first.is_ascii_digit());
+    if syslog == Syslog::Ignored || !plausible {
+        return None;
+    }
+    Heading::read(rest).filter(|heading| is_traditional || is_rsyslog || heading.has_pid())
+}
+
+/// Takes the process and client from the headings of nginx, Apache and postgres, and returns the message.
+#[inline]
+fn server_heading<'a>(message: &'a str, inner_level: Option<Found>, record: &mut Record<'a>) -> Option<&'a str> {
+    let (pid, rest) = match message.as_bytes() {
+        [b'0'..=b'9', ..] => {
+            let (pid, rest) = scan::integer(message)?;
+            (pid, scan::integer(rest.strip_prefix('#')?)?.1.strip_prefix(": ")?)
+        }
+        [b'[', b'p', b'i', b'd', b' ', ..] => {
+            let (pid, rest) = scan::integer(&message[5..])?;
+            (pid, rest.split_once("] ")?.1)
+        }
+        [b'[', b'0'..=b'9', ..] => {
+            let (pid, rest) = scan::integer(&message[1..])?;
+            let (found, rest) = (inner_level?, rest.strip_prefix("] ")?);
+            let text = message[found.end..].strip_prefix("  ")?;
+            (pid, if found.start == message.len() - rest.len() { text } else { rest })
+        }
+        _ => return None,
+    };
+    record.push("pid", pid);
+    let Some((client, rest)) = rest.strip_prefix("[client ").and_then(|rest| rest.split_once("] ")) else {
+        return Some(rest);
+    };
+    record.push("client", Value::Text(client));
+    Some(rest)
+}
+
+/// A level, and the place of the word that shows it with its brackets or colon.
+#[derive(Clone, Copy)]
+pub struct Found {
+    pub level: Level,
+    start: usize,
+    end: usize,
+}
+
+#[inline]
+pub fn level_word(word: &[u8]) -> Option<Level> {
+    Level::from_word(word).or((word == b"LOG").then_some(Level::Info))
+}
+
+/// Looks through the first words. One in capitals or brackets counts anywhere; one in small letters could be prose,
+/// so it counts only as the first.
+#[inline]
+pub fn find_level(text: &str, after_time: bool) -> Option<Found> {
+    let bytes = &text.as_bytes()[..text.len().min(400)];
+    let (mut end, mut words, mut numbers_only) = (0, 0, true);
+    while words < WORDS_SEARCHED {
+        let gap = bytes[end..].iter().position(|byte| !matches!(byte, b' ' | b'\t' | b'|' | b']'))?;
+        let start = end + gap;
+        let length = bytes[start..].iter().position(|byte| matches!(byte, b' ' | b'\t' | b'|' | b']' | b'\n'));
+        end = length.map_or(bytes.len(), |length| start + length.max(1));
+        let word = &bytes[start..end];
+        if word.len() <= 24 || word.contains(&b':') {
+            let spot = Spot { first: words == 0, after_time, after_numbers: numbers_only && (words > 0 || after_time) };
+            if let Some((level, length)) = level_at(&bytes[start..], word, spot) {
+                return Some(Found { level, start, end: start + length });
+            }
+        }
+        numbers_only &= word[0].is_ascii_digit();
+        words += 1;
+    }
+    None
+}
+
+#[derive(Clone, Copy)]
+struct Spot {
+    first: bool,
+    after_time: bool,
+    after_numbers: bool,
+}
+
+/// The level that `word`, at the start of `text`, shows, and how much of the text does no more than show it.
+#[inline]
+fn level_at(text: &[u8], word: &[u8], spot: Spot) -> Option<(Level, usize)> {
+    let letters = |text: &[u8]| text.iter().take(14).take_while(|byte| byte.is_ascii_alphabetic()).count();
+    if let [open @ (b'[' | b'<' | b'('), inner @ ..] = text {
+        let close = inner.iter().take(32).position(|byte| matches!(byte, b']' | b'>' | b')'))?;
+        // Apache names the module too: `[core:error]`.
+        let name = inner[..close].rsplit(|&byte| byte == b':').next()?.trim_ascii();
+        let level = match name {
+            [letter] if *open == b'[' => Level::from_letter(*letter),
+            _ => Level::from_word(name).filter(|_| *open != b'(' || name[0].is_ascii_uppercase()),
+        };
+        return Some((level?, close + 2));
+    }
+    let length = letters(word);
+    let (name, after) = word.split_at(length);
+    match (name, after) {
+        ([letter], []) if spot.after_numbers && (!spot.first || text[1..].starts_with(b"  ")) => {
+            Some((Level::from_letter(*letter)?, 1))
+        }
+        ([letter], [b'/', _, ..])
+            if spot.first && (spot.after_time || word.contains(&b'(') || word.ends_with(b":")) =>
+        {
+            Some((Level::from_letter(*letter)?, 2))
+        }
+        (b"level" | b"lvl" | b"severity", [b'=', value @ ..]) => Some((Level::from_word(value)?, word.len())),
+        // Monolog's `channel.LEVEL:`.
+        (_, [b'.', level @ .., b':']) if level.iter().all(u8::is_ascii_uppercase) => {
+            Some((Level::from_word(level)?, 0))
+        }
+        ([_, _, _, ..], [] | [b':' | b',' | b'[', ..]) => {
+            let has_colon = after.first() == Some(&b':');
+            let padded = text[length..].starts_with(b"  ") || text[length..].starts_with(b"\t");
+            let is_label = spot.first && (has_colon || (spot.after_time && padded));
+            let level = match name {
+                b"LOG" => level_word(name).filter(|_| has_colon)?,
+                b"fail" if is_label => Level::Error,
+                b"NOTE" | b"FINE" | b"note" | b"Note" if !spot.after_time => return None,
+                _ if is_label || name.iter().all(u8::is_ascii_uppercase) => Level::from_word(name)?,
+                // `Error opening file`: the level is clear, but the word is a part of the sentence.
+                _ if spot.first && matches!(name, b"Error" | b"Warning" | b"Fatal") => {
+                    return Some((Level::from_word(name)?, 0));
+                }
+                _ if spot.first && spot.after_time => return Some((Level::from_word(name)?, 0)),
+                _ => return None,
+            };
+            Some((level, length + usize::from(has_colon)))
+        }
+        _ => None,
+    }
+}
