@@ -22,7 +22,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::record::{Clock, Field, Record, Role, Value};
 use frame::{Frame, Shape, Texts};
-pub use groups::Groups;
+pub use groups::{Groups, Matcher};
 
 /// How a source's lines are read.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema, clap::ValueEnum)]
@@ -75,7 +75,7 @@ impl Dialect {
 
 pub struct Parser<'a> {
     dialect: &'a Dialect,
-    regex: Option<groups::Matcher<'a>>,
+    regex: Option<Matcher<'a>>,
     csv: csv::Cells,
 }
 

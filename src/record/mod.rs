@@ -179,6 +179,11 @@ impl<'a> Record<'a> {
         self.verbatim = Some(Verbatim { text: &object[..object.len() - 1], fields: self.fields.len() });
     }
 
+    /// The JSON text of the first fields, as far as they are unchanged, and how many it covers.
+    pub fn verbatim(&self) -> Option<(&'a str, usize)> {
+        self.verbatim.map(|Verbatim { text, fields }| (text, fields))
+    }
+
     /// Renames the repeats of a key to `KEY_2`, `KEY_3` and so on, so that no value is lost.
     #[inline]
     pub fn make_keys_unique(&mut self) {
@@ -273,13 +278,20 @@ pub fn object<'a, 'f>(fields: impl IntoIterator<Item = Field<'f>>, arena: &'a Bu
     let mut text = bumpalo::collections::String::from_str_in("{", arena);
     for Field { key, value } in fields {
         text.extend([if text.len() > 1 { ",\"" } else { "\"" }, key, "\":"]);
-        match value {
-            Value::Json(json) => text.push_str(json),
-            Value::Escaped(escaped) => text.extend(["\"", escaped, "\""]),
-            Value::Text(plain) => text.extend(["\"", escape(plain, arena), "\""]),
-        }
+        text.extend(value.spelled(arena));
     }
     text.push('}');
+    Value::Json(text.into_bump_str())
+}
+
+/// The JSON array that has these items.
+pub fn array<'a, 'f>(items: impl IntoIterator<Item = Value<'f>>, arena: &'a Bump) -> Value<'a> {
+    let mut text = bumpalo::collections::String::from_str_in("[", arena);
+    for item in items {
+        text.push_str(if text.len() > 1 { "," } else { "" });
+        text.extend(item.spelled(arena));
+    }
+    text.push(']');
     Value::Json(text.into_bump_str())
 }
 

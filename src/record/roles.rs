@@ -87,8 +87,13 @@ impl<'a> Record<'a> {
     }
 
     pub fn time(&self) -> Option<Time> {
-        let read = |value: Value<'_>| Time::from_field(value.raw(), self.clock);
-        self.role(Role::Timestamp).and_then(read).or_else(|| self.field("_time").and_then(read))
+        self.own_time().or_else(|| Time::from_field(self.field("_time")?.raw(), self.clock))
+    }
+
+    /// The time in the field that plays that part.
+    #[inline]
+    pub fn own_time(&self) -> Option<Time> {
+        Time::from_field(self.role(Role::Timestamp)?.raw(), self.clock)
     }
 
     /// The level that the record states.

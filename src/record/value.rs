@@ -57,6 +57,15 @@ impl<'a> Value<'a> {
         }
     }
 
+    /// The pieces of its JSON text.
+    pub(super) fn spelled(self, arena: &'a Bump) -> [&'a str; 3] {
+        match self {
+            Self::Text(text) => ["\"", escape(text, arena), "\""],
+            Self::Escaped(escaped) => ["\"", escaped, "\""],
+            Self::Json(json) => ["", json, ""],
+        }
+    }
+
     pub fn is_string(self) -> bool {
         !matches!(self, Self::Json(_))
     }
