@@ -72,11 +72,6 @@ impl Enricher {
         }
     }
 
-    /// Whether [`Self::shape`] does more than settle the added fields.
-    pub fn reshapes(&self) -> bool {
-        self.normalize || !(self.rename.is_empty() && self.drop.is_empty() && self.keep.is_empty())
-    }
-
     #[inline]
     pub fn shape(&self, record: &mut Record<'_>) {
         for (from, to) in &self.rename {

@@ -25,8 +25,7 @@ pub struct Context<'c, 'a> {
 
 impl<'a> Context<'_, 'a> {
     fn presented(&mut self, record: &Record<'a>) -> &mut Record<'a> {
-        self.spare.copy_from(record);
-        (self.present)(self.spare);
+        (self.present)(self.spare.copy_from(record));
         self.spare
     }
 }

@@ -66,12 +66,13 @@ impl<'a> Record<'a> {
         self.roles.set(None);
     }
 
-    pub fn copy_from(&mut self, other: &Self) {
+    pub fn copy_from(&mut self, other: &Self) -> &mut Self {
         self.clock = other.clock;
         self.fields.clone_from(&other.fields);
         self.added = other.added;
         self.verbatim = other.verbatim;
         self.roles.set(other.roles.get());
+        self
     }
 
     pub fn fields(&self) -> &[Field<'a>] {

@@ -133,6 +133,10 @@ impl Saved {
         true
     }
 
+    pub fn has(&self, space: &str) -> bool {
+        self.spaces.get(space.as_bytes()).is_some_and(|entries| !entries.is_empty())
+    }
+
     pub fn get<Id, Value>(&self, space: &str) -> impl Iterator<Item = (Id, Value)>
     where
         Id: DeserializeOwned,

@@ -10,6 +10,7 @@ mod identity;
 mod snapshot;
 
 use std::fs::{self, DirBuilder, File, OpenOptions, Permissions, TryLockError};
+use std::hash::{BuildHasher, RandomState};
 use std::io;
 use std::os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
@@ -107,8 +108,7 @@ impl Store {
         if let Some(id) = known.filter(|id| id.len() == 16 && u64::from_str_radix(id, 16).is_ok()) {
             return Ok(id);
         }
-        let id =
-            format!("{:016x}", std::hash::BuildHasher::hash_one(&std::hash::RandomState::new(), std::process::id()));
+        let id = new_id();
         private_file().truncate(true).open(path)?.write_all_at(format!("{id}\n").as_bytes(), 0)?;
         Ok(id)
     }
@@ -246,6 +246,11 @@ impl Store {
     }
 }
 
+/// Sixteen hex digits from the system's randomness, which is what seeds the standard hasher.
+pub fn new_id() -> String {
+    format!("{:016x}", RandomState::new().hash_one(std::process::id()))
+}
+
 pub fn make_private_directory(path: &Path) -> io::Result<()> {
     DirBuilder::new().recursive(true).mode(0o700).create(path)
 }
@@ -269,13 +274,19 @@ pub fn numbered_files(directory: &Path, prefix: &str) -> Vec<(u64, PathBuf)> {
 /// Ends the process as `kill -9` would, at the `N`th point passed, if `TAILFOLD_CRASH_AT` is `N`. Debug builds only.
 #[inline]
 pub fn crash_point() {
-    #[cfg(debug_assertions)]
-    {
+    crash_point_after(|| {});
+}
+
+/// A crash point in the middle of a write. `last_act` does the part that gets done.
+#[inline]
+pub fn crash_point_after(last_act: impl FnOnce()) {
+    if cfg!(debug_assertions) {
         use std::sync::atomic::{AtomicU64, Ordering};
         static LIMIT: std::sync::LazyLock<Option<u64>> =
             std::sync::LazyLock::new(|| std::env::var("TAILFOLD_CRASH_AT").ok()?.parse().ok());
         static PASSED: AtomicU64 = AtomicU64::new(0);
         if *LIMIT == Some(PASSED.fetch_add(1, Ordering::Relaxed)) {
+            last_act();
             let _ = rustix::process::kill_process(rustix::process::getpid(), rustix::process::Signal::KILL);
         }
     }

@@ -1,0 +1,5 @@
+//! The `tailfold` command.
+
+fn main() -> std::process::ExitCode {
+    tailfold::cli::main()
+}
