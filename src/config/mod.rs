@@ -55,7 +55,7 @@ pub struct ConfigError {
 impl fmt::Display for ConfigError {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         match (&self.file, self.line) {
-            (Some(file), Some(line)) => write!(formatter, "{}:{line}: {} (line {line})", file.display(), self.message),
+            (Some(file), Some(line)) => write!(formatter, "{}, line {line}: {}", file.display(), self.message),
             (Some(file), None) => write!(formatter, "{}: {}", file.display(), self.message),
             (None, _) => formatter.write_str(&self.message),
         }

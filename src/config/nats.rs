@@ -6,7 +6,7 @@ use async_nats::ServerAddr;
 use serde::{Deserialize, Serialize};
 
 use super::scope::{Checked, Scope};
-use super::settings::{Sink, Source};
+use super::settings::{Partition, Sink, Source};
 use crate::sink::nats::{Link, Publisher};
 use crate::source::nats::Subscription;
 
@@ -34,7 +34,12 @@ pub fn publisher(sink: &Sink, scope: &Scope<'_>) -> Checked<Publisher> {
 
 pub fn subscription(source: &Source, scope: &Scope<'_>) -> Checked<Subscription> {
     scope.only(source, &[KEYS, "url take ca_file cert_file key_file"])?;
-    Ok(Subscription { link: link(source, scope)?, partitions: source.partitions, take: source.take.clone() })
+    let number = |partition: &Partition| match partition {
+        Partition::Number(number) => Ok(*number),
+        Partition::Text(text) => text.parse().map_err(|_| "expected a partition's number"),
+    };
+    let take = scope.check("take", source.take.iter().map(number).collect())?;
+    Ok(Subscription { link: link(source, scope)?, partitions: source.partitions, take })
 }
 
 fn link(table: &impl Serialize, scope: &Scope<'_>) -> Checked<Link> {

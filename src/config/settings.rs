@@ -112,7 +112,7 @@ pub struct Source {
     pub partitions: Option<u32>,
     /// nats: this aggregator's partitions, counted from 0. Default: all.
     #[serde(default)]
-    pub take: Vec<u32>,
+    pub take: Vec<Partition>,
     /// nats: how many servers keep a stream that is made here. Default: 1.
     pub replicas: Option<usize>,
     /// nats: a token to sign in with.
@@ -129,6 +129,16 @@ pub struct Source {
     pub cert_file: Option<PathBuf>,
     /// nats: that certificate's key, as PEM.
     pub key_file: Option<PathBuf>,
+}
+
+/// A partition's number.
+#[derive(Clone, Serialize, Deserialize, JsonSchema)]
+#[serde(untagged, expecting = "a partition's number")]
+pub enum Partition {
+    /// As a number.
+    Number(u32),
+    /// As text, so that a variable can give it.
+    Text(String),
 }
 
 /// Deduplication by count.

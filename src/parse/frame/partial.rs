@@ -25,9 +25,6 @@ impl Partial {
         &self.bytes
     }
 
-    pub fn envelope(&self) -> Option<Envelope<&[u8]>> {
-        self.envelope.get()
-    }
 
     pub fn is_oversize(&self) -> bool {
         self.pieces > 0

@@ -42,7 +42,7 @@ fn a_sealed_request_stays_the_same_across_a_restart() {
 fn a_full_outbox_pauses_and_gives_its_space_back() {
     let directory = tempfile::tempdir().unwrap();
     let outbox = open(directory.path(), 800, WhenFull::Pause, None);
-    (0..10).for_each(|n| drop(push(&outbox, n * 10..n * 10 + 10)));
+    (0..10).for_each(|n| _ = push(&outbox, n * 10..n * 10 + 10));
     assert!(outbox.is_full());
     let mut delivered = Vec::new();
     while outbox.waiting() > 0 {
@@ -58,7 +58,7 @@ fn a_full_outbox_pauses_and_gives_its_space_back() {
 fn dropping_the_oldest_counts_every_record() {
     let directory = tempfile::tempdir().unwrap();
     let outbox = open(directory.path(), 800, WhenFull::DropOldest, None);
-    (0..30).for_each(|n| drop(push(&outbox, n * 10..n * 10 + 10)));
+    (0..30).for_each(|n| _ = push(&outbox, n * 10..n * 10 + 10));
     let dropped = outbox.metrics.dropped.get() as u32;
     assert!(dropped > 200 && !outbox.is_full());
     assert_eq!(next(&outbox, ALL).1, Vec::from_iter(dropped..300));
@@ -68,7 +68,7 @@ fn dropping_the_oldest_counts_every_record() {
 fn damage_costs_one_entry_and_is_set_aside() {
     let directory = tempfile::tempdir().unwrap();
     let outbox = open(directory.path(), 1 << 20, WhenFull::Pause, None);
-    (0..3).for_each(|n| drop(push(&outbox, n..n + 1)));
+    (0..3).for_each(|n| _ = push(&outbox, n..n + 1));
     let (_, path) = numbered_files(directory.path(), segment::PREFIX).remove(0);
     let mut bytes = fs::read(&path).unwrap();
     bytes[38..60].fill(0);

@@ -50,12 +50,12 @@ pub enum Preset {
 }
 
 impl Preset {
-    pub fn name(self) -> &'static str {
+    pub(crate) fn name(self) -> &'static str {
         ["json", "ndjson", "slack", "discord", "teams", "pagerduty", "alertmanager"][self as usize]
     }
 
     /// The preset that a well-known address calls for.
-    pub fn of(url: &Url) -> Self {
+    pub(crate) fn of(url: &Url) -> Self {
         let host = url.host_str().unwrap_or("");
         let is_under = |domains: &[&str]| {
             domains
@@ -79,15 +79,15 @@ impl Preset {
     }
 
     /// Whether people read what it sends.
-    pub fn is_alert(self) -> bool {
+    pub(crate) fn is_alert(self) -> bool {
         !matches!(self, Self::Json | Self::Ndjson)
     }
 
-    pub fn is_chat(self) -> bool {
+    pub(crate) fn is_chat(self) -> bool {
         matches!(self, Self::Slack | Self::Discord | Self::Teams)
     }
 
-    pub fn default_rate_limit(self) -> Option<RateLimit> {
+    pub(crate) fn default_rate_limit(self) -> Option<RateLimit> {
         let (requests, minutes) = match self {
             Self::Slack | Self::Discord => (20, 1),
             Self::Teams => (25, 5),
@@ -98,7 +98,7 @@ impl Preset {
     }
 
     /// Completes an address with what the service needs.
-    pub fn adapt(self, url: &mut Url) {
+    pub(crate) fn adapt(self, url: &mut Url) {
         match self {
             Self::Discord => discord::adapt(url),
             Self::Alertmanager if url.path() == "/" => url.set_path(alertmanager::PATH),
