@@ -145,10 +145,14 @@ fn tls_takes_a_private_authority_and_a_client_certificate() {
     let (root, leaf, key) = issue_certificates(&scratch);
     roots.add(root.der().clone()).unwrap();
     let provider = Arc::new(rustls::crypto::aws_lc_rs::default_provider());
-let clients = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(&provider)).build().unwrap();
+    let clients = rustls::server::WebPkiClientVerifier::builder_with_provider(roots.into(), Arc::clone(&provider))
+        .build()
+        .unwrap();
     let key = PrivateKeyDer::try_from(key.serialize_der()).unwrap();
     let server = Arc::new(
-        rustls::ServerConfig::builder_with_provider(provider).with_safe_default_protocol_versions().unwrap()
+        rustls::ServerConfig::builder_with_provider(provider)
+            .with_safe_default_protocol_versions()
+            .unwrap()
             .with_client_cert_verifier(clients)
             .with_single_cert(vec![leaf.der().clone()], key)
             .unwrap(),

@@ -106,7 +106,7 @@ fn state_in_format_one_opens_whole() {
     fs::write(scratch.path("t.toml"), scratch.text("t.toml").replace("'logs'", "'/nonexistent/tailfold-fixture'"))
         .unwrap();
     let done = scratch.run(&["run", "t.toml"], "");
-    assert_eq!((done.status, done.stderr.as_str()), (0, ""));
+    assert!(done.status == 0 && done.stderr.lines().all(|line| line.contains("has gone while")), "{done:?}");
     assert_eq!(column(&hook.records(), "/message"), ["again", "again", "again", "half a line"]);
     assert_eq!(column(&scratch.records("out.ndjson"), "/_fold/count").iter().filter_map(Json::as_u64).sum::<u64>(), 3);
 }

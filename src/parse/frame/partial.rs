@@ -25,7 +25,6 @@ impl Partial {
         &self.bytes
     }
 
-
     pub fn is_oversize(&self) -> bool {
         self.pieces > 0
     }

@@ -40,8 +40,10 @@ pub fn judge(
     let mut verdict = None;
     for other in others {
         let old = &mut all[other];
+        // A file that has not been read yet has no fingerprint, so its archive is known by its beginning.
+        let was_packed = is_compressed && old.cursor.read.offset == 0 && old.presence != Presence::Listed;
         if old.loss().is_none()
-            && Some(&old.cursor.path) == twin.as_ref()
+            && (was_packed || Some(&old.cursor.path) == twin.as_ref())
             && old.open(reading).is_ok_and(|twin| twin.beginning().starts_with(&beginning))
         {
             return Verdict::Becomes(Role::Copy);

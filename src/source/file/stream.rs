@@ -103,6 +103,7 @@ impl Stream {
 
     /// `None` asks for a scan.
     fn advance(&mut self, turn: &mut Turn<'_>) -> Option<Next> {
+        self.verify_before_comparing(turn)?;
         self.identify(turn)?;
         for index in 0..self.generations.len() {
             let generation = &self.generations[index];
@@ -122,6 +123,24 @@ impl Stream {
         }
         self.forget(turn.now);
         Some(Next::Rest { until: self.flush_if_due(turn).into_iter().chain(self.next_look(turn.now)).min() })
+    }
+
+    /// A new file may be the copy of one that has been truncated, so that must be known first. `None` asks for a scan.
+    fn verify_before_comparing(&mut self, turn: &Turn<'_>) -> Option<()> {
+        let (reading, has_new) =
+            (self.reading(turn.follow), self.generations.iter().any(|it| it.cursor.role == Role::New && it.is_stirred));
+        for generation in
+            self.generations.iter_mut().filter(|it| has_new && it.is_stirred && it.cursor.role == Role::Read)
+        {
+            let may_be_truncated = generation.open(reading).is_ok_and(|content| !content.is_compressed());
+            if generation.content.as_mut().is_some_and(|content| {
+                may_be_truncated && generation.cursor.read.compare(content) != Likeness::Continues
+            }) {
+                generation.lose(Loss::Truncated, turn.now);
+                return None;
+            }
+        }
+        Some(())
     }
 
     /// Gives each new generation its role, and each copy a new hearing once its original may be gone.
@@ -226,7 +245,9 @@ impl Stream {
         turn.metrics.bytes_read.inc_by(progress);
         turn.metrics.lag_bytes.set((turn.metrics.lag_bytes.get() - progress.cast_signed()).max(0));
         if length > 0 {
-            if head.backlog.is_some() && backlog.is_none() && !cursor.lines.is_mid_line() {
+            // Text from long before the start must not pass for new by leaving together with new lines.
+            let is_long_past = |held: Backlog| held.started - held.modified > LATE_WRITES.as_secs().cast_signed();
+            if head.backlog.is_some_and(is_long_past) && backlog.is_none() && !cursor.lines.is_mid_line() {
                 turn.block
                     .frame(0, origin, head.backlog, |_, out| head.framer.flush(Patience::Short, &origin.dialect, out));
             }
@@ -306,7 +327,7 @@ impl Stream {
             );
         } else if generation.loss() == Some(Loss::WhileDown) && generation.cursor.path == self.head.path {
             warn!(
-                "{label} was replaced while tailfold was down and its earlier file is gone: lines written to that file in between are lost"
+                "the file that was {label} has gone while tailfold was down: any lines written to it in between are lost"
             );
         }
         (generation.cursor.is_settled, generation.is_unsaved) = (true, true);

@@ -236,7 +236,7 @@ impl Tailer {
         }
         placed.sort_by(|(a_key, a_age, _), (b_key, b_age, _)| (a_key, a_age).cmp(&(b_key, b_age)));
         let started = jiff::Timestamp::now().as_second();
-        for (key, _, found) in placed {
+        for (key, age, found) in placed {
             let Some(stream) = self.streams.get_mut(&key) else { continue };
             let (selection, chosen, stat) = (&self.files.selections[found.selection], found.chosen, found.stat);
             if stream.selection.is_none() {
@@ -256,11 +256,16 @@ impl Tailer {
             } else if scan == Scan::VeryFirst && stat.size > 0 {
                 generation.cursor.backlog = Some((Backlog { started, modified: stat.modified.0 }, stat.size));
             }
-            // The live file is the newest, also if it was known first.
-            let live = stream.generations.iter().position(|it| {
-                it.presence == Presence::Listed && it.cursor.path == stream.head.path && it.cursor.read.offset == 0
-            });
-            stream.generations.insert(live.unwrap_or(stream.generations.len()), generation);
+            // Among those that have not been begun, names decide the order.
+            let age_of = |it: &Generation| {
+                names::rotated(&it.cursor.path)
+                    .filter(|_| it.cursor.path != stream.head.path)
+                    .map_or(Age::Live, |rotated| rotated.age)
+            };
+            let is_later =
+                |it: &&Generation| it.presence == Presence::Listed && it.cursor.read.offset == 0 && age_of(it) > age;
+            let later = stream.generations.iter().rev().take_while(is_later).count();
+            stream.generations.insert(stream.generations.len() - later, generation);
         }
     }
 

@@ -340,7 +340,7 @@ fn a_deleted_file_is_not_held_forever_and_its_entries_expire() {
 
 #[test]
 fn any_writes_rotations_and_crashes_give_each_line_once_and_in_order() {
-    for seed in 0..150 {
+    for seed in 0..200 {
         let mut rng = Rng::with_seed(seed);
         let mut rig = Rig::new(["", "*.log", "x.log*"][seed as usize % 3]);
         let (mut written, mut read) = (3, Vec::new());
