@@ -42,33 +42,36 @@ fn fields<'a>(line: &'a str, has_control: bool, record: &mut Record<'a>) -> Opti
     }
     record.push_time("timestamp", time);
     let arena = record.arena;
-    let mut push = |key, value: Value<'a>| {
-        if !matches!(value.raw(), "-" | "") {
-            record.push(key, value);
-        }
-    };
-    for (key, name) in [("vhost", vhost.unwrap_or("")), ("client", client), ("ident", ident), ("user", user)] {
-        push(key, Value::Text(name));
-    }
+    push(record, "vhost", Value::Text(vhost.unwrap_or("")));
+    push(record, "client", Value::Text(client));
+    push(record, "ident", Value::Text(ident));
+    push(record, "user", Value::Text(user));
     let part = |text| if let Value::Escaped(_) = request { Value::Escaped(text) } else { Value::Text(text) };
     let (method, target) = word(request.raw());
     let split = memchr::memrchr(b' ', target.as_bytes()).filter(|&at| target[at..].starts_with(" HTTP/"));
     match split.filter(|_| method.bytes().all(|byte| byte.is_ascii_uppercase())) {
         Some(at) => {
-            push("method", part(method));
-            push("path", part(&target[..at]));
-            push("protocol", part(&target[at + 1..]));
+            push(record, "method", part(method));
+            push(record, "path", part(&target[..at]));
+            push(record, "protocol", part(&target[at + 1..]));
         }
-        None => push("request", request),
+        None => push(record, "request", request),
     }
-    push("status", status);
-    push("bytes", bytes);
+    push(record, "status", status);
+    push(record, "bytes", bytes);
     let next_quoted = |rest: &'a str| scan::quoted(rest.strip_prefix(' ')?, has_control, arena);
     let combined = next_quoted(rest).and_then(|(referer, rest)| Some((referer, next_quoted(rest)?)));
     let (referer, (user_agent, rest)) = combined.unwrap_or((Value::Text(""), (Value::Text(""), rest)));
     let extra = Value::Text(Some(rest.trim_ascii()).filter(|&extra| extra != "\"-\"").unwrap_or(""));
-    for (key, value) in [("referer", referer), ("user_agent", user_agent), ("extra", extra)] {
-        push(key, value);
-    }
+    push(record, "referer", referer);
+    push(record, "user_agent", user_agent);
+    push(record, "extra", extra);
     Some(())
+}
+
+#[inline(always)]
+fn push<'a>(record: &mut Record<'a>, key: &'a str, value: Value<'a>) {
+    if !matches!(value.raw().as_bytes(), [] | [b'-']) {
+        record.push(key, value);
+    }
 }

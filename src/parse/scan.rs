@@ -34,7 +34,7 @@ pub fn without_colours(mut bytes: &[u8]) -> Vec<u8> {
 }
 
 /// The string in double quotes at the start of `text`, and what follows it.
-#[inline]
+#[inline(always)]
 pub fn quoted<'a>(text: &'a str, has_control: bool, arena: &'a Bump) -> Option<(Value<'a>, &'a str)> {
     let inner = text.strip_prefix('"')?;
     let (mut end, mut is_json) = (0, !has_control);
@@ -71,7 +71,7 @@ pub fn span(text: &str, belongs: impl Fn(u8) -> bool) -> (&str, &str) {
 }
 
 /// The digits at the start of `text` as a JSON integer, and what follows them.
-#[inline]
+#[inline(always)]
 pub fn integer(text: &str) -> Option<(Value<'_>, &str)> {
     let (digits, rest) = span(text, |byte| byte.is_ascii_digit());
     let zeros = digits.bytes().take(digits.len().checked_sub(1)?).take_while(|&digit| digit == b'0').count();

@@ -6,6 +6,7 @@
 mod level;
 mod path;
 mod roles;
+mod text;
 pub mod time;
 mod value;
 pub mod workload;
@@ -19,6 +20,7 @@ pub use level::Level;
 pub use path::FieldPath;
 pub use roles::Role;
 use roles::Roles;
+pub use text::{Words, cut, grouped, harmless};
 pub use time::{Clock, Time};
 pub use value::{Value, escape, unescape_into, write_integer, write_string};
 
@@ -84,14 +86,14 @@ impl<'a> Record<'a> {
         &self.fields[..self.fields.len() - self.added]
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, key: &'a str, value: Value<'a>) {
         self.fields.push(Field { key, value });
         self.roles.set(None);
     }
 
     /// Pushes `text` unless it is empty.
-    #[inline]
+    #[inline(always)]
     pub fn push_text(&mut self, key: &'a str, text: &'a str) {
         if !text.is_empty() {
             self.push(key, Value::Text(text));
@@ -102,6 +104,7 @@ impl<'a> Record<'a> {
         self.push(key, Value::Json(self.arena.alloc_str(itoa::Buffer::new().format(number))));
     }
 
+    #[inline]
     pub fn push_time(&mut self, key: &'a str, time: Time) {
         self.push(key, Value::Escaped(time.format(self.arena)));
     }
@@ -244,9 +247,13 @@ impl<'a> Record<'a> {
         out.extend_from_slice(text.as_bytes());
         for (index, field) in self.fields.iter().enumerate().skip(fields) {
             if index > 0 {
-                out.push(b',');
+                out.extend_from_slice(b",\"")
+            } else {
+                out.push(b'"')
             }
-            field.write(out);
+            out.extend_from_slice(field.key.as_bytes());
+            out.extend_from_slice(b"\":");
+            field.value.write(out);
         }
     }
 
@@ -254,16 +261,6 @@ impl<'a> Record<'a> {
     pub fn write_line(&self, out: &mut Vec<u8>) {
         self.write_open(out);
         out.extend_from_slice(b"}\n");
-    }
-}
-
-impl Field<'_> {
-    #[inline]
-    pub fn write(&self, out: &mut Vec<u8>) {
-        out.push(b'"');
-        out.extend_from_slice(self.key.as_bytes());
-        out.extend_from_slice(b"\":");
-        self.value.write(out);
     }
 }
 
@@ -294,35 +291,6 @@ pub fn array<'a, 'f>(items: impl IntoIterator<Item = Value<'f>>, arena: &'a Bump
     }
     text.push(']');
     Value::Json(text.into_bump_str())
-}
-
-/// At most `limit` bytes of `text`, cut between characters and ending in an ellipsis where something is missing.
-pub fn cut(text: &str, limit: usize) -> std::borrow::Cow<'_, str> {
-    if text.len() <= limit {
-        return text.into();
-    }
-    format!("{}…", &text[..text.floor_char_boundary(limit.saturating_sub('…'.len_utf8()))]).into()
-}
-
-/// `text` with the characters that could steer a terminal or reorder a line spelled out as escapes.
-pub fn harmless(text: &str) -> std::borrow::Cow<'_, str> {
-    let steers = |c: char| c.is_control() || matches!(c, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-    if !text.contains(steers) {
-        return text.into();
-    }
-    let mut safe = String::with_capacity(text.len() + 8);
-    for c in text.chars() {
-        if steers(c) { safe.extend(c.escape_default()) } else { safe.push(c) }
-    }
-    safe.into()
-}
-
-/// `number` with a comma between thousands.
-pub fn grouped(number: u64) -> String {
-    match number {
-        0..1000 => number.to_string(),
-        _ => format!("{},{:03}", grouped(number / 1000), number % 1000),
-    }
 }
 
 #[cfg(test)]

@@ -1,10 +1,6 @@
 //! Which fields play the parts of time, level and message, whatever they are called.
 
-use std::sync::LazyLock;
-
-use aho_corasick::AhoCorasick;
-
-use super::{Level, Record, Time, Value};
+use super::{Level, Record, Time, Value, Words};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -46,11 +42,20 @@ impl Role {
 pub(super) type Roles = [Option<u32>; 3];
 
 /// What marks a message as a crash, as it stands both in plain and in escaped text.
-static CRASH: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-    let marks = ["Traceback (most recent", "panic: ", " panicked at ", "Exception in thread", "Unhandled exception"];
-    let frames = ["\n\tat ", "\\n\\tat ", "\n    at ", "\\n    at ", "\n   at ", "\\n   at ", "goroutine 1 ["];
-    AhoCorasick::new(marks.iter().chain(&frames)).ok()
-});
+static CRASH: Words = Words::new(&[
+    "Traceback (most recent",
+    "panic: ",
+    " panicked at ",
+    "Exception in thread",
+    "Unhandled exception",
+    "goroutine 1 [",
+    "\n\tat ",
+    "\\n\\tat ",
+    "\n    at ",
+    "\\n    at ",
+    "\n   at ",
+    "\\n   at ",
+]);
 
 impl<'a> Record<'a> {
     #[inline]
@@ -118,8 +123,7 @@ impl<'a> Record<'a> {
     }
 
     fn is_crash(&self) -> bool {
-        self.role(Role::Message)
-            .is_some_and(|message| CRASH.as_ref().is_some_and(|marks| marks.is_match(message.raw())))
+        self.role(Role::Message).is_some_and(|message| CRASH.find(message.raw().as_bytes()).is_some())
     }
 
     /// Whether this is a row for a Kubernetes event, whose `count` is a number of occurrences.

@@ -83,25 +83,26 @@ impl Time {
         out.push(b'"');
     }
 
-    #[inline]
+    #[inline(always)]
     fn rfc3339(self) -> ([u8; 32], usize) {
         let civil = Offset::UTC.to_datetime(Timestamp::from_second(self.second).unwrap_or_default());
         let mut text = *b"0000-00-00T00:00:00.000000000Z  ";
-        let mut put = |at: usize, width: usize, mut number: u32| {
-            for digit in text[at..at + width].iter_mut().rev() {
-                *digit = b'0' + (number % 10) as u8;
-                number /= 10;
-            }
-        };
-        put(0, 4, civil.year() as u32);
-        for (at, part) in
-            [(5, civil.month()), (8, civil.day()), (11, civil.hour()), (14, civil.minute()), (17, civil.second())]
-        {
-            put(at, 2, part as u32);
-        }
+        let mut put =
+            |at: usize, pair: u32| [text[at], text[at + 1]] = [b'0' + (pair / 10 % 10) as u8, b'0' + (pair % 10) as u8];
+        put(0, civil.year() as u32 / 100);
+        put(2, civil.year() as u32);
+        put(5, civil.month() as u32);
+        put(8, civil.day() as u32);
+        put(11, civil.hour() as u32);
+        put(14, civil.minute() as u32);
+        put(17, civil.second() as u32);
         let mut end = 19;
         if self.digits > 0 {
-            put(20, 9, self.nanos);
+            put(20, self.nanos / 10_000_000);
+            put(22, self.nanos / 100_000);
+            put(24, self.nanos / 1000);
+            put(26, self.nanos / 10);
+            put(28, self.nanos % 10 * 10);
             end += 1 + usize::from(self.digits);
         }
         text[end] = b'Z';
@@ -153,7 +154,7 @@ impl Written {
         Some((scan.time, scan.at))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn resolve(self, clock: &Clock) -> Option<Time> {
         let second = match self.year {
             Some(year) => self.second_in(year as i16, clock)?,
@@ -168,7 +169,7 @@ impl Written {
         Some(Time { nanos: self.nanos, digits: self.digits, ..Time::from_second(second)? })
     }
 
-    #[inline]
+    #[inline(always)]
     fn second_in(self, year: i16, clock: &Clock) -> Option<i64> {
         let [hour, minute, second] = self.hms.map(|part| part as i8);
         let second = if second == 60 { 59 } else { second };
@@ -193,7 +194,7 @@ impl Scan<'_> {
     }
 
     /// Steps over one of these bytes.
-    #[inline]
+    #[inline(always)]
     fn skip(&mut self, any_of: &[u8]) -> Option<u8> {
         let byte = self.peek();
         any_of.iter().any(|&allowed| allowed == byte).then(|| self.at += 1).map(|()| byte)
@@ -204,14 +205,16 @@ impl Scan<'_> {
         self.text[self.at..].iter().take(20).take_while(|byte| byte.is_ascii_digit()).count()
     }
 
-    #[inline]
+    #[inline(always)]
     fn number(&mut self, fewest: usize, most: usize) -> Option<u32> {
-        let (start, mut number) = (self.at, 0);
-        while self.at - start < most && self.peek().is_ascii_digit() {
-            number = number * 10 + u32::from(self.peek() - b'0');
-            self.at += 1;
+        let (mut length, mut number) = (0, 0);
+        while length < most
+            && let Some(digit @ b'0'..=b'9') = self.text.get(self.at + length)
+        {
+            (length, number) = (length + 1, number * 10 + u32::from(digit - b'0'));
         }
-        (self.at - start >= fewest).then_some(number)
+        self.at += length;
+        (length >= fewest).then_some(number)
     }
 
     /// Runs an optional part, and steps back if it is not there.
@@ -235,7 +238,7 @@ impl Scan<'_> {
         self.name(&[b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"])
     }
 
-    #[inline]
+    #[inline(always)]
     fn numeric(&mut self) -> Option<()> {
         match self.digits_ahead() {
             4 => {
@@ -306,7 +309,7 @@ impl Scan<'_> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn time_of_day(&mut self) -> Option<()> {
         let hour = self.number(1, 2)?;
         self.time.hms = match self.skip(b":.") {
@@ -334,7 +337,7 @@ impl Scan<'_> {
         Some(())
     }
 
-    #[inline]
+    #[inline(always)]
     fn zone(&mut self) {
         if self.skip(b"Z").is_some() {
             self.time.offset = Some(0);

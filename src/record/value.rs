@@ -146,7 +146,7 @@ impl<'a> Members<'a> {
 impl<'a> Iterator for Members<'a> {
     type Item = Field<'a>;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Field<'a>> {
         let jiter = &mut self.jiter;
         let key = if jiter.current_index() == 0 { jiter.next_object_bytes() } else { jiter.next_key_bytes() };

@@ -1,14 +1,11 @@
 //! Recognises a table's header and turns it into a list of columns.
 
-use std::sync::LazyLock;
-
-use aho_corasick::AhoCorasick;
 use serde::{Deserialize, Serialize};
 
 use super::column::{Column, until_gap};
 use super::row::Spacing;
 use crate::parse::scan;
-use crate::record::Level;
+use crate::record::{Level, Words};
 
 const MOST_COLUMNS: usize = 64;
 
@@ -116,12 +113,11 @@ impl Header {
 
     /// The first run of known names, from `from` on, that makes an event or pod table.
     pub fn find(line: &str, from: usize) -> Option<Self> {
-        static ANCHORS: LazyLock<Option<AhoCorasick>> =
-            LazyLock::new(|| AhoCorasick::new(["REASON", "Reason", "RESTARTS"]).ok());
+        static ANCHORS: Words = Words::new(&["REASON", "Reason", "RESTARTS"]);
         const LOOK_BACK: usize = 700;
         let (bytes, mut tried) = (line.as_bytes(), from);
-        ANCHORS.as_ref()?.find_iter(&line[from..]).find_map(|anchor| {
-            let anchor = from + anchor.start();
+        let next_anchor = |from: usize| ANCHORS.find(&bytes[from..]).map(|at| from + at);
+        std::iter::successors(next_anchor(from), |&anchor| next_anchor(anchor + 1)).find_map(|anchor| {
             let starts = std::mem::replace(&mut tried, anchor + 1).max(anchor.saturating_sub(LOOK_BACK))..=anchor;
             let opens_word =
                 |&at: &usize| bytes[at].is_ascii_uppercase() && (at == from || b" \t|`".contains(&bytes[at - 1]));

@@ -13,12 +13,12 @@ mod heading;
 mod row;
 mod table;
 
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
-use aho_corasick::AhoCorasick;
 use serde::{Deserialize, Serialize};
 
 use super::{scan, text};
+use crate::record::Words;
 pub use event::fill_from_event_json;
 pub use fields::fill;
 pub use header::Layout;
@@ -42,15 +42,29 @@ type Emit<'e> = dyn FnMut(Part<'_>) + 'e;
 /// A quick test that spares ordinary log lines a closer look.
 #[inline]
 pub fn may_concern(line: &[u8]) -> bool {
-    static WORDS: LazyLock<Option<AhoCorasick>> = LazyLock::new(|| {
-        let words = ["REASON", "Reason ", "RESTARTS", "Normal ", "Warning ", "Name:", "Namespace:", "kubectl", " | "];
-        AhoCorasick::new(words).ok()
-    });
-    let pairs = line.iter().zip(line.get(1..).unwrap_or(&[]));
-    let has_gap = pairs.fold(false, |found, (&first, &next)| {
-        found | (first == b'\t') | (next == 0xa0) | ((first == b' ') & (next == b' '))
-    });
-    has_gap || WORDS.as_ref().is_some_and(|words| words.is_match(line))
+    static WORDS: Words = Words::new(&[
+        "REASON",
+        "Reason",
+        "RESTARTS",
+        "Normal",
+        "Warning",
+        "Name:",
+        "Namespace:",
+        "Roles:",
+        "Labels:",
+        "kubectl",
+    ]);
+    let ending = line.trim_ascii_end().rchunks(8).next().unwrap_or(&[]);
+    let ends_like_header =
+        matches!(ending, [.., b'A'..=b'Z' | b')' | b'%' | b'|']) && !ending.iter().any(u8::is_ascii_lowercase);
+    let is_readiness = |slash: usize| {
+        matches!(
+            line[slash.saturating_sub(1)..],
+            [b'0'..=b'9', b'/', b'0'..=b'9', b' ' | b'\t' | 0xc2, ..]
+                | [b'0'..=b'9', b'/', _, b'0'..=b'9', b' ', b' ', ..]
+        )
+    };
+    ends_like_header || memchr::memchr_iter(b'/', line).take(4).any(is_readiness) || WORDS.find(line).is_some()
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

@@ -135,7 +135,7 @@ impl Lines {
         } else if !in_table && is_self_contained(line, dialect) {
             self.prose.joiner.flush(out);
             out.push(line, Shape::Line, envelope);
-        } else if scan::has_control(line) && line.contains(&0x1b) {
+        } else if memchr::memchr(0x1b, line).is_some() {
             self.text(&scan::without_colours(line), in_table, envelope, dialect, out);
         } else {
             self.text(line, in_table, envelope, dialect, out);
