@@ -2,7 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::{BufRead, BufReader, Read, Write};
-use std::net::TcpListener;
+use std::net::{TcpListener, TcpStream};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::time::{Duration, Instant};
@@ -105,18 +105,20 @@ pub fn receiver() -> String {
     let listener = TcpListener::bind("127.0.0.1:0").unwrap();
     let url = format!("http://{}/", listener.local_addr().unwrap());
     std::thread::spawn(move || {
-        for mut socket in listener.incoming().flatten().map(|socket| BufReader::with_capacity(1 << 20, socket)) {
-            let (mut line, mut length) = (String::new(), 0);
-            while socket.read_line(&mut line).is_ok_and(|read| read > 0) {
-                if let Some(number) = line.strip_prefix("content-length: ") {
-                    length = number.trim().parse().unwrap();
-                } else if line == "\r\n" {
-                    std::io::copy(&mut socket.by_ref().take(length), &mut std::io::sink()).unwrap();
-                    socket.get_mut().write_all(b"HTTP/1.1 204 OK\r\n\r\n").unwrap();
-                }
-                line.clear();
-            }
-        }
+        listener.incoming().flatten().for_each(|socket| drop(std::thread::spawn(|| take_all(socket))))
     });
     url
+}
+
+fn take_all(socket: TcpStream) {
+    let (mut socket, mut line, mut length) = (BufReader::with_capacity(1 << 20, socket), String::new(), 0);
+    while socket.read_line(&mut line).is_ok_and(|read| read > 0) {
+        if let Some(number) = line.strip_prefix("content-length: ") {
+            length = number.trim().parse().unwrap();
+        } else if line == "\r\n" {
+            std::io::copy(&mut socket.by_ref().take(length), &mut std::io::sink()).unwrap();
+            socket.get_mut().write_all(b"HTTP/1.1 204 OK\r\n\r\n").unwrap();
+        }
+        line.clear();
+    }
 }

@@ -6,7 +6,7 @@ use bumpalo::Bump;
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 use regex::bytes::Regex;
 
-use crate::record::{Field, Record, Value, array, object};
+use crate::record::{Field, Record, Value, Words, array, object};
 
 const MASK: &str = "[REDACTED]";
 
@@ -14,9 +14,56 @@ const MASK: &str = "[REDACTED]";
 const NAMES: &str = "pass(?:word|wd|phrase)s?|\\bpass|_pass|pwd|secrets?|token|credentials?|(?:api|access|secret|private|signing|encryption|\
     account|license|routing|master|client|auth)[-_. ]?key(?:-data)?|authorization|cookies?|session[-_]?id|signature|\\bsig|\\bauth";
 
-/// Every pattern below holds one of these. Most text holds none, and is searched no further.
-const CLUES: &str = "(?i:pass|pwd|secret|token|credential|key|auth|cookie|session|sig|bearer|basic )|@|eyJ|AKIA|ASIA|AIza|gh[pousr]_|github_pat|\
-    glpat-|xox|[sr]k[-_]|whsec_|npm_|SG\\.|hooks|\\\\u00[2-7]";
+/// Every pattern below holds an `@` or one of these. Most text holds none, and is searched no further.
+static CLUES: Words = Words::new(&[
+    "pass",
+    "Pass",
+    "PASS",
+    "pwd",
+    "Pwd",
+    "PWD",
+    "ecret",
+    "ECRET",
+    "oken",
+    "OKEN",
+    "redential",
+    "REDENTIAL",
+    "key",
+    "Key",
+    "KEY",
+    "auth",
+    "Auth",
+    "AUTH",
+    "ookie",
+    "OOKIE",
+    "ession",
+    "ESSION",
+    "sig",
+    "Sig",
+    "SIG",
+    "earer",
+    "EARER",
+    "eyJ",
+    "AKIA",
+    "ASIA",
+    "AIza",
+    "ghp_",
+    "gho_",
+    "ghu_",
+    "ghs_",
+    "ghr_",
+    "github_pat",
+    "glpat-",
+    "xox",
+    "sk-",
+    "sk_",
+    "rk_",
+    "whsec_",
+    "npm_",
+    "SG.",
+    "hooks",
+    "\\u00",
+]);
 
 /// Where a pattern has a group, that is the secret; otherwise all of it is.
 const SECRETS: [&str; 10] = [
@@ -33,7 +80,6 @@ const SECRETS: [&str; 10] = [
 ];
 
 struct Patterns {
-    clues: Regex,
     secret_name: Regex,
     secrets: Regex,
 }
@@ -41,7 +87,7 @@ struct Patterns {
 static PATTERNS: LazyLock<Patterns> = LazyLock::new(|| {
     let compile =
         |pattern: &str| Regex::new(&format!("(?-u){}", pattern.replace("NAMES", NAMES))).expect("a tested constant");
-    Patterns { clues: compile(CLUES), secret_name: compile("(?i:NAMES)$"), secrets: compile(&SECRETS.join("|")) }
+    Patterns { secret_name: compile("(?i:NAMES)$"), secrets: compile(&SECRETS.join("|")) }
 });
 
 #[derive(Clone, Debug, Default)]
@@ -72,13 +118,13 @@ impl Redactor {
 
     #[inline]
     fn may_concern(&self, text: &str) -> bool {
-        !self.own.is_empty() || PATTERNS.clues.is_match(text.as_bytes())
+        !self.own.is_empty() || CLUES.find(text.as_bytes()).or_else(|| memchr::memchr(b'@', text.as_bytes())).is_some()
     }
 
     /// The new value, if it has to change.
     fn field<'a>(&self, Field { key, value }: Field<'a>, arena: &'a Bump) -> Option<Value<'a>> {
         let is_telling = !matches!(value, Value::Json("null" | "true" | "false")) && !value.raw().is_empty();
-        if self.credentials && is_telling && PATTERNS.secret_name.is_match(key.as_bytes()) {
+        if self.credentials && is_telling && self.may_concern(key) && PATTERNS.secret_name.is_match(key.as_bytes()) {
             return Some(Value::Escaped(MASK));
         }
         self.value(value, arena)

@@ -8,6 +8,8 @@ use crate::record::{Record, Value};
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Header {
     pub separator: u8,
+    /// A space follows each separator, and is no part of the cell.
+    pub is_spaced: bool,
     /// Escaped. A column without a heading has an empty key.
     pub keys: Vec<String>,
 }
@@ -48,6 +50,7 @@ impl Cells {
         let mut start = 0;
         for (index, (key, &end)) in header.keys.iter().zip(ends).enumerate() {
             let cell = cells.get(std::mem::replace(&mut start, end)..end).unwrap_or("");
+            let cell = cell.strip_prefix(' ').filter(|_| header.is_spaced).unwrap_or(cell);
             if !key.is_empty() {
                 record.push(key, Value::Text(cell));
             } else if !cell.is_empty() {

@@ -4,18 +4,17 @@ use bumpalo::Bump;
 use bumpalo::collections::String as ArenaString;
 
 use super::dump;
-use crate::record::{Field, Record, Value};
-
-const DEEPEST: usize = 128;
+use crate::record::json::{Walk, is_object};
+use crate::record::{Record, Value};
 
 /// Reads one object on one line, as a log has it: a Kubernetes Event becomes an event row.
 #[inline]
 pub fn parse<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
-    let is_object = read_object(line, record);
-    if is_object && record.fields().iter().any(|field| matches!(field.key, "involvedObject" | "regarding" | "object")) {
+    let is_read = read_object(line, record);
+    if is_read && record.fields().iter().any(|field| matches!(field.key, "involvedObject" | "regarding" | "object")) {
         dump::fill_from_event_json(Value::Json(line), record);
     }
-    is_object
+    is_read
 }
 
 /// Reads one object on one line, field for field. Anything else leaves `record` empty.
@@ -24,15 +23,17 @@ pub fn read_object<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
     if !line.starts_with('{') {
         return false;
     }
-    let mut members = Value::Json(line).members();
-    let mut is_shallow = true;
-    for Field { key, value } in &mut members {
-        is_shallow &= !matches!(value, Value::Json(json) if json.len() >= 2 * DEEPEST && depth_of(json) >= DEEPEST);
+    let mut walk = Walk::new(line.as_bytes());
+    while let Some(member) = walk.next_member() {
         // A key must have one spelling, or repeats of it would go unseen.
-        let key = if key.bytes().any(|byte| byte == b'\\') { Value::Escaped(key).canonical(record.arena) } else { key };
-        record.push(key, value);
+        let key = &line[member.key];
+        let key = if member.has_escaped_key { Value::Escaped(key).canonical(record.arena) } else { key };
+        match line.as_bytes()[member.value.start] {
+            b'"' => record.push(key, Value::Escaped(&line[member.value.start + 1..member.value.end - 1])),
+            _ => record.push(key, Value::Json(&line[member.value])),
+        }
     }
-    if !(members.was_valid() && is_shallow) {
+    if !walk.was_valid() {
         record.clear();
         return false;
     }
@@ -47,9 +48,7 @@ pub fn parse_document<'a>(text: &'a str, record: &mut Record<'a>) -> bool {
         return parse(text, record);
     }
     // Checked first, since taking out white space would make `1 2` valid.
-    let mut members = Value::Json(text).members();
-    members.by_ref().for_each(drop);
-    members.was_valid() && parse(compact(text, record.arena), record)
+    is_object(text.as_bytes()) && parse(compact(text, record.arena), record)
 }
 
 /// Whether this is what remains of a Kubernetes `List` once its items are taken out.
@@ -79,19 +78,6 @@ fn stretches(mut json: &str) -> impl Iterator<Item = &str> {
         (stretch, json) = json.split_at_checked(end)?;
         Some(stretch)
     })
-}
-
-fn depth_of(json: &str) -> usize {
-    if memchr::memchr2_iter(b'{', b'[', json.as_bytes()).nth(DEEPEST - 1).is_none() {
-        return 0;
-    }
-    let (mut depth, mut deepest) = (0, 0);
-    for byte in stretches(json).filter(|stretch| !stretch.starts_with('"')).flat_map(str::bytes) {
-        depth += usize::from(matches!(byte, b'{' | b'['));
-        deepest = deepest.max(depth);
-        depth -= usize::from(matches!(byte, b'}' | b']'));
-    }
-    deepest
 }
 
 fn compact<'a>(json: &str, arena: &'a Bump) -> &'a str {

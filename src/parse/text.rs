@@ -136,13 +136,18 @@ pub fn level_word(word: &[u8]) -> Option<Level> {
 pub fn find_level(text: &str, after_time: bool) -> Option<Found> {
     let bytes = &text.as_bytes()[..text.len().min(400)];
     let (mut end, mut words, mut numbers_only) = (0, 0, true);
-    while words < WORDS_SEARCHED {
+    // Past the first word, a level has a capital or one of these beside it. Without an early exit this is vectorised.
+    let has_mark = bytes.iter().fold(false, |found, byte| found | matches!(byte, b'A'..=b'[' | b'<' | b'='));
+    while words < if has_mark { WORDS_SEARCHED } else { 1 } {
         let gap = bytes[end..].iter().position(|byte| !matches!(byte, b' ' | b'\t' | b'|' | b']'))?;
         let start = end + gap;
         let length = bytes[start..].iter().position(|byte| matches!(byte, b' ' | b'\t' | b'|' | b']' | b'\n'));
         end = length.map_or(bytes.len(), |length| start + length.max(1));
         let word = &bytes[start..end];
-        if word.len() <= 24 || word.contains(&b':') {
+        if words == 0
+            || !matches!(word, [b'0'..=b'9' | b'a'..=b'z', ..])
+            || matches!(word, [b'l' | b's', _, b'v' | b'l', ..] | [.., b'A'..=b'Z', b':'])
+        {
             let spot = Spot { first: words == 0, after_time, after_numbers: numbers_only && (words > 0 || after_time) };
             if let Some((level, length)) = level_at(&bytes[start..], word, spot) {
                 return Some(Found { level, start, end: start + length });

@@ -21,6 +21,8 @@ impl Level {
     /// A level's name or abbreviation, in any letter case.
     #[inline]
     pub fn from_word(word: &[u8]) -> Option<Self> {
+        // No name has a digit or punctuation, which turns most other words away.
+        word.iter().all(u8::is_ascii_alphabetic).then_some(())?;
         let mut buffer = [0; 13];
         let lower = buffer.get_mut(..word.len())?;
         lower.iter_mut().zip(word).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());

@@ -3,6 +3,7 @@
 //! Text stays escaped and times stay unparsed until something asks. Whatever has to be derived lives in the block's
 //! arena, so nothing here touches the heap once the field list has grown to the widest record.
 
+pub mod json;
 mod level;
 mod path;
 mod roles;

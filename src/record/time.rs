@@ -136,10 +136,10 @@ impl Written {
     #[inline]
     pub fn read(text: &[u8]) -> Option<(Self, usize)> {
         let mut scan = Scan { text, at: 0, time: Self::default() };
-        if text.first()?.is_ascii_digit() {
-            scan.numeric()?
-        } else {
-            scan.worded()?
+        match text.first()? {
+            b'0'..=b'9' => scan.numeric()?,
+            b'A'..=b'W' => scan.worded()?,
+            _ => return None,
         }
         let plausible = (1..=12).contains(&scan.time.month) && (1..=31).contains(&scan.time.day);
         (plausible && !scan.peek().is_ascii_digit()).then_some((scan.time, scan.at))
@@ -162,8 +162,11 @@ impl Written {
                 // A log tells of the past, so a date may lie ahead only as far as clocks and copies can be off.
                 const AHEAD: i64 = 31 * 86_400;
                 let now = clock.taken.unwrap_or(clock.now).as_second();
-                let latest = Offset::UTC.to_datetime(Timestamp::from_second(now + AHEAD).ok()?).year();
-                (0..8).filter_map(|back| self.second_in(latest - back, clock)).find(|&second| second <= now + AHEAD)?
+                let horizon = Offset::UTC.to_datetime(Timestamp::from_second(now + AHEAD).ok()?);
+                let latest =
+                    horizon.year() - i16::from((self.month, self.day) > (horizon.month() as u32, horizon.day() as u32));
+                // The 29th of February may be some years back.
+                (0..8).find_map(|back| self.second_in(latest - back, clock))?
             }
         };
         Some(Time { nanos: self.nanos, digits: self.digits, ..Time::from_second(second)? })

@@ -2,9 +2,9 @@
 
 use bumpalo::Bump;
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
-use jiter::Jiter;
 
 use super::Field;
+use super::json::{Walk, next_special};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
@@ -87,8 +87,12 @@ impl<'a> Value<'a> {
     }
 
     /// An object's fields; nothing for any other value.
-    pub fn members(self) -> Members<'a> {
-        Members::new(if self.is_object() { self.raw() } else { "" })
+    pub fn members(self) -> impl Iterator<Item = Field<'a>> {
+        let json = if self.is_object() { self.raw() } else { "" };
+        let mut walk = Walk::new(json.as_bytes());
+        std::iter::from_fn(move || {
+            walk.next_member().map(|it| Field { key: &json[it.key], value: Self::from_json(&json[it.value]) })
+        })
     }
 
     pub fn member(self, key: &str) -> Option<Self> {
@@ -98,69 +102,23 @@ impl<'a> Value<'a> {
     /// An array's items; nothing for any other value.
     pub fn items(self) -> impl Iterator<Item = Self> {
         let json = if self.is_array() { self.raw() } else { "" };
-        let mut jiter = Jiter::new(json.as_bytes());
-        let mut next = jiter.next_array().ok().flatten();
-        std::iter::from_fn(move || {
-            let start = jiter.current_index();
-            jiter.known_skip(next?).ok()?;
-            let item = Self::from_json(&json[start..jiter.current_index()]);
-            next = jiter.array_step().ok().flatten();
-            Some(item)
-        })
+        let mut walk = Walk::new(json.as_bytes());
+        std::iter::from_fn(move || walk.next_item().map(|item| Self::from_json(&json[item])))
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn write(self, out: &mut Vec<u8>) {
         match self {
-            Self::Text(text) => write_string(text, out),
+            Self::Text(text) if text.len() > 64 || next_special(text.as_bytes(), 0).is_some() => {
+                write_string(text, out)
+            }
             Self::Json(json) => out.extend_from_slice(json.as_bytes()),
-            Self::Escaped(escaped) => {
+            Self::Escaped(escaped) | Self::Text(escaped) => {
                 out.push(b'"');
                 out.extend_from_slice(escaped.as_bytes());
                 out.push(b'"');
             }
         }
-    }
-}
-
-/// Walks an object, checking its syntax on the way. It stops early at the first error.
-pub struct Members<'a> {
-    json: &'a str,
-    jiter: Jiter<'a>,
-    closed: bool,
-}
-
-impl<'a> Members<'a> {
-    #[inline]
-    fn new(json: &'a str) -> Self {
-        Self { json, jiter: Jiter::new(json.as_bytes()), closed: false }
-    }
-
-    /// Whether the walk reached the closing brace and nothing follows it.
-    #[inline]
-    pub fn was_valid(&self) -> bool {
-        self.closed && self.jiter.current_index() == self.json.len()
-    }
-}
-
-impl<'a> Iterator for Members<'a> {
-    type Item = Field<'a>;
-
-    #[inline(always)]
-    fn next(&mut self) -> Option<Field<'a>> {
-        let jiter = &mut self.jiter;
-        let key = if jiter.current_index() == 0 { jiter.next_object_bytes() } else { jiter.next_key_bytes() };
-        let Some(key) = key.ok()? else {
-            self.closed = true;
-            return None;
-        };
-        // The key borrows from the parser, although it lies in our text.
-        let key_start = key.as_ptr().addr() - self.json.as_ptr().addr();
-        let key = &self.json[key_start..key_start + key.len()];
-        let peek = jiter.peek().ok()?;
-        let start = jiter.current_index();
-        jiter.known_skip(peek).ok()?;
-        Some(Field { key, value: Value::from_json(&self.json[start..jiter.current_index()]) })
     }
 }
 
@@ -211,10 +169,11 @@ pub fn unescape_into(mut escaped: &[u8], mut put: impl FnMut(&[u8])) {
         let digits = text.strip_prefix(b"\\u")?.get(..4)?;
         digits.iter().try_fold(0_u16, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
     };
-    while let Some(at) = memchr::memchr(b'\\', escaped) {
+    while let Some(at) = next_special(escaped, 0) {
         put(&escaped[..at]);
         escaped = &escaped[at..];
         let (character, length) = match (escaped.get(1), code_unit(escaped)) {
+            _ if escaped[0] != b'\\' => (char::from(escaped[0]), 1),
             (_, Some(first)) => {
                 let units = [Some(first), code_unit(&escaped[6..])].into_iter().flatten();
                 let character = char::decode_utf16(units).next().and_then(Result::ok).unwrap_or('\u{fffd}');
@@ -228,7 +187,11 @@ pub fn unescape_into(mut escaped: &[u8], mut put: impl FnMut(&[u8])) {
             (Some(&byte @ (b'"' | b'\\' | b'/')), _) => (char::from(byte), 2),
             _ => ('\\', 1),
         };
-        put(character.encode_utf8(&mut [0; 4]).as_bytes());
+        if character.is_ascii() {
+            put(&[character as u8])
+        } else {
+            put(character.encode_utf8(&mut [0; 4]).as_bytes())
+        }
         escaped = &escaped[length..];
     }
     put(escaped);

@@ -4,7 +4,7 @@ use std::path::Path;
 
 /// The characters of generated suffixes: no vowels, so that they spell no words.
 fn is_generated(part: &str) -> bool {
-    part.bytes().all(|byte| b"bcdfghjklmnpqrstvwxz2456789".contains(&byte))
+    part.bytes().all(|byte| matches!(byte, b'b'..=b'd' | b'f'..=b'h' | b'j'..=b'n' | b'p'..=b't' | b'v'..=b'x' | b'z' | b'2' | b'4'..=b'9'))
 }
 
 fn is_number(part: &str) -> bool {

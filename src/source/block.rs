@@ -11,7 +11,7 @@ use crate::parse::frame::{Frames, Output};
 use crate::state::Changes;
 
 /// Large enough that the costs of a block vanish, and small enough to stay in a core's cache with its output.
-pub const BLOCK_SIZE: usize = 256 << 10;
+pub const BLOCK_SIZE: usize = 512 << 10;
 
 /// What all records of a stream share.
 #[derive(Debug, Default)]

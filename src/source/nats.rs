@@ -23,7 +23,7 @@ use xxhash_rust::xxh3::xxh3_64;
 use super::{Block, Context, Origin, Phase};
 use crate::parse::Dialect;
 use crate::parse::frame::Shape;
-use crate::record::Value;
+use crate::record::json::is_object;
 use crate::sink::dead_letters::DeadLetters;
 use crate::sink::nats::{AGENT_HEADER, Link, LinkError, SEQUENCE_HEADER, unavailable};
 use crate::state::Saved;
@@ -134,7 +134,9 @@ impl Aggregator {
         let header = |name| Some(message.headers.as_ref()?.get(name)?.as_str());
         let sender =
             header(AGENT_HEADER).zip(header(SEQUENCE_HEADER).and_then(|sequence| sequence.parse::<u64>().ok()));
-        let lines = simdutf8::basic::from_utf8(&message.payload).ok().filter(|text| text.lines().all(is_object));
+        let lines = simdutf8::basic::from_utf8(&message.payload)
+            .ok()
+            .filter(|text| text.lines().all(|line| is_object(line.as_bytes())));
         let Some(((agent, sequence), lines)) = sender.zip(lines) else {
             warn!("a malformed message on {} is kept in {}", message.subject, self.dead_letters.path.display());
             return self.dead_letters.add(&message.payload, "not a batch from a tailfold agent");
@@ -210,12 +212,6 @@ impl Aggregator {
             receipts.acknowledge_all().await;
         }
     }
-}
-
-fn is_object(line: &str) -> bool {
-    let mut members = Value::Json(line).members();
-    members.by_ref().for_each(drop);
-    members.was_valid()
 }
 
 /// Messages that wait for their commit to reach the disk. One that is never acknowledged comes again and is skipped.

@@ -43,7 +43,7 @@ impl Pipe {
         };
         // The usual 64 KiB would make every block a small one. This fails harmlessly on anything but a pipe.
         #[cfg(target_os = "linux")]
-        let _ = rustix::pipe::fcntl_setpipe_size(&file, 4 * BLOCK_SIZE);
+        let _ = rustix::pipe::fcntl_setpipe_size(&file, 2 * BLOCK_SIZE);
         Ok(file)
     }
 

@@ -82,13 +82,13 @@ fn a_full_outbox_pauses_reading_until_it_drains() {
     let seen = Arc::clone(&is_up);
     let (scratch, hook) =
         (Scratch::new(), Receiver::new(move |_, _| if seen.load(Ordering::SeqCst) { OK } else { (500, "\r\n") }));
-    scratch.append("logs/a.log", numbered(0..60_000));
+    scratch.append("logs/a.log", numbered(0..100_000));
     let _daemon = scratch.start("", &(hook.sink("max_bytes = '10KB'") + FILE_SINK));
     hook.await_requests(3);
-    assert!(scratch.records("out.ndjson").len() < 30_000);
+    assert!(scratch.records("out.ndjson").len() < 60_000);
     is_up.store(true, Ordering::SeqCst);
-    scratch.await_records("out.ndjson", 60_000);
-    eventually("all records", || (hook.records().len() == 60_000).then_some(()));
+    scratch.await_records("out.ndjson", 100_000);
+    eventually("all records", || (hook.records().len() == 100_000).then_some(()));
 }
 
 #[test]

@@ -95,10 +95,7 @@ impl Column {
         }
         let rest = match self {
             Self::Age | Self::FirstSeen => {
-                match Written::read(text.as_bytes()).filter(|_| text.len() > 4 && !is_short_age(text)) {
-                    Some((_, length)) => &text[length..],
-                    None => Age::read(text)?.1,
-                }
+                Age::read(text).map(|(_, rest)| rest).or_else(|| Some(&text[Written::read(text.as_bytes())?.1..]))?
             }
             Self::Count => digits(text)?,
             Self::Ready => digits(digits(text)?.strip_prefix('/')?)?,
@@ -133,11 +130,6 @@ impl Column {
 /// What kubectl and those who imitate it print for nothing.
 pub fn is_absent(cell: &str) -> bool {
     matches!(cell, "" | "<none>" | "<unknown>" | "<invalid>" | "<nil>" | "-")
-}
-
-fn is_short_age(text: &str) -> bool {
-    text.bytes().take(4).any(|byte| matches!(byte, b's' | b'm' | b'h' | b'd' | b'y'))
-        && text.as_bytes()[0].is_ascii_digit()
 }
 
 #[inline]

@@ -100,7 +100,11 @@ impl Dump {
 
     pub fn line(&mut self, line: &str, emit: &mut Emit<'_>) {
         // Web pages keep columns aligned with no-break spaces.
-        if !line.is_ascii() && ["\u{a0} ", " \u{a0}", "\u{a0}\u{a0}"].iter().any(|gap| line.contains(gap)) {
+        let is_padded = || {
+            ["\u{a0} ", " \u{a0}", "\u{a0}\u{a0}"].iter().any(|gap| line.contains(gap))
+                || (line.contains('\u{a0}') && !line.contains(' '))
+        };
+        if !line.is_ascii() && is_padded() {
             return self.line(&line.replace('\u{a0}', " "), emit);
         }
         if self.row(line, emit) {

@@ -109,7 +109,11 @@ impl<'r> Reader<'r> {
     #[inline]
     pub fn begins_row(&self, text: &str, at: usize, cells: &mut Vec<Cell>) -> bool {
         let before = cells.len();
-        let begins = !self.leading.is_empty() && self.cells(self.leading, text, at, false, cells).is_some();
+        // Most words fail here, and a row is looked for at every word.
+        let cannot_be_age =
+            self.leading.first() == Some(&Column::Age) && text.as_bytes().get(at).is_some_and(u8::is_ascii_lowercase);
+        let begins =
+            !cannot_be_age && !self.leading.is_empty() && self.cells(self.leading, text, at, false, cells).is_some();
         cells.truncate(before);
         begins
     }

@@ -95,7 +95,7 @@ impl Table {
         if !fits {
             return false;
         }
-        if self.spacing == Spacing::Gaps && !body.contains('\t') && self.has_long_messages(body, cells) {
+        if self.spacing == Spacing::Gaps && self.has_long_messages(body, cells) && !body.contains('\t') {
             // A line of a message may look like a row. But `describe` keeps its widths until a message has had a line
             // break, and `kubectl events` never narrows them.
             let start_of = |cell: &Cell| (!cell.is_empty()).then(|| body[..cell.start()].chars().count());

@@ -108,7 +108,8 @@ impl Csv {
             let end = title.iter().rposition(|&byte| byte != separator).map_or(0, |last| last + 1);
             out.push(&title[..end], Shape::Line, None);
         }
-        self.header = Some((Arc::new(Header { separator, keys }), rows[first].clone()));
+        let is_spaced = rows[first].windows(2).any(|pair| pair == [separator, b' ']);
+        self.header = Some((Arc::new(Header { separator, is_spaced, keys }), rows[first].clone()));
         rows[first + 1..].iter().for_each(|row| self.row(row, out));
     }
 }

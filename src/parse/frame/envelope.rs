@@ -1,7 +1,8 @@
 //! The wrapping that container runtimes put around each piece of output.
 
-use jiter::Jiter;
 use serde::{Deserialize, Serialize};
+
+use crate::record::json::Walk;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stream {
@@ -99,20 +100,16 @@ impl<'l> Wrapped<'l> {
 
     /// An object with any key but Docker's own is somebody's record, not an envelope.
     fn docker(line: &'l [u8]) -> Option<Self> {
-        let mut jiter = Jiter::new(line);
-        let mut values = [None; 4];
-        let slot = |key: &[u8]| [&b"log"[..], b"stream", b"time", b"attrs"].iter().position(|&name| name == key);
-        let mut next = jiter.next_object_bytes().ok()?.map(slot);
-        while let Some(slot_of_key) = next {
-            let peek = jiter.peek().ok()?;
-            let start = jiter.current_index();
-            jiter.known_skip(peek).ok()?;
-            if values[slot_of_key?].replace(jiter.slice_to_current(start)).is_some() {
+        let (mut walk, mut values) = (Walk::new(line), [None; 4]);
+        while let Some(member) = walk.next_member() {
+            let slot = [&b"log"[..], b"stream", b"time", b"attrs"]
+                .iter()
+                .position(|&name| *name == line[member.key.clone()])?;
+            if values[slot].replace(&line[member.value]).is_some() {
                 return None;
             }
-            next = jiter.next_key_bytes().ok()?.map(slot);
         }
-        jiter.finish().ok()?;
+        walk.was_valid().then_some(())?;
         let string = |index: usize| values[index]?.strip_prefix(b"\"")?.strip_suffix(b"\"");
         let envelope =
             Envelope { stream: Stream::named(string(1)?)?, time: string(2)?, attrs: values[3].unwrap_or(&[]) };

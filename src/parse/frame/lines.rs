@@ -23,7 +23,7 @@ impl Lines {
             let line = &bytes[std::mem::replace(&mut start, end + 1)..end];
             if self.is_mid_line() || line.len() > STREAM_AFTER {
                 self.extend(line, framer, dialect, out);
-                self.finish(framer, dialect, out);
+                self.end_line(framer, dialect, out);
             } else {
                 framer.line(trimmed(line), dialect, out);
             }
@@ -59,8 +59,19 @@ impl Lines {
         }
     }
 
-    /// Ends the present line, as a newline or the end of the file does.
+    /// Ends the file. One that was saved with carriage returns alone has been a single line up to here.
     pub fn finish(&mut self, framer: &mut Framer, dialect: &Dialect, out: &mut Output<'_>) {
+        if self.is_mid_line() && !self.streaming {
+            return self.unterminated.finish(out, |text, _, out| {
+                without_return(text)
+                    .split(|&byte| byte == b'\r')
+                    .for_each(|line| framer.line(trimmed(line), dialect, out));
+            });
+        }
+        self.end_line(framer, dialect, out);
+    }
+
+    fn end_line(&mut self, framer: &mut Framer, dialect: &Dialect, out: &mut Output<'_>) {
         if std::mem::take(&mut self.streaming) {
             framer.lane(None).0.end_fragments(dialect, out);
         } else if self.is_mid_line() {

@@ -25,6 +25,8 @@ enum Trace {
     /// Rust's heading. The next line is the panic's message.
     RustHeading,
     Rust,
+    /// No trace, but it must be one record for redaction to see it whole.
+    PrivateKey,
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -116,6 +118,11 @@ impl Joiner {
                 return Some(Trace::PythonFrames);
             }
             Trace::RustHeading if self.blanks == 0 && !is_dated(line) => return Some(Trace::Rust),
+            Trace::PrivateKey if starts(&["-----END "]) => return Some(Trace::None),
+            Trace::PrivateKey => {
+                starts(&["Proc-Type:", "DEK-Info:"])
+                    || line.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte))
+            }
             Trace::Rust => starts(&["note: ", "stack backtrace:"]),
             Trace::Go => {
                 starts(&["goroutine ", "created by ", "[signal ", "exit status ", "runtime stack:"]) || is_go_call(line)
@@ -144,7 +151,11 @@ fn is_dated(line: &[u8]) -> bool {
 /// The kind of trace that `line` opens.
 #[inline]
 fn heading(line: &[u8]) -> Option<Trace> {
-    if !line[0].is_ascii_alphabetic() {
+    if line.ends_with(b"PRIVATE KEY-----") && memchr::memmem::find(line, b"-----BEGIN ").is_some() {
+        return Some(Trace::PrivateKey);
+    }
+    // A digit in second place is klog's.
+    if !line[0].is_ascii_alphabetic() || line.get(1).is_some_and(u8::is_ascii_digit) {
         return None;
     }
     let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes()));

@@ -30,6 +30,7 @@ fn bad_bytes_colours_and_windows_habits_are_harmless() {
     check(b"caf\xe9 closed\n{\"a\":\"\xff\"}", json!([{"message": "caf\u{fffd} closed"}, {"a": "\u{fffd}"}]));
     check("\u{feff}{\"a\":1}\r\n\r\nb=2\r\n", json!([{"a": 1}, {"b": "2"}]));
     check("\x1b[1m{\x1b[0m\"a\":1}\nlevel=\x1b[31mwarn\x1b[0m", json!([{"a": 1}, {"level": "warn"}]));
+    check("a=1\rb=2\r", json!([{"a": "1"}, {"b": "2"}]));
     check("\0\0\0\0after the hole", json!([{"message": "after the hole"}]));
 }
 
@@ -124,6 +125,8 @@ fn traces_join_the_failure_before_them() {
         check_fields(&input("ERROR"), &["message"], json!([[format!("failed\n{trace}")], ["next"]]));
         check_fields(&input("INFO"), &["message"], json!([["failed"], [trace.trim_start()], ["next"]]));
     }
+    let key = "key is -----BEGIN EC PRIVATE KEY-----\n9abc+/\nQQ==\n-----END EC PRIVATE KEY-----";
+    check_fields(&format!("{key}\nnext"), &["message"], json!([[key], ["next"]]));
     check_fields("Error: one\nError: two\n", &["message"], json!([["Error: one"], ["Error: two"]]));
 }
 
@@ -249,5 +252,6 @@ fn csv_as_spreadsheets_save_it() {
         "a,a\n1,2\n1,2,3\n\"open,4\n5,6",
         json!([{"a": "1", "a_2": "2"}, {"message": "1,2,3"}, {"message": "\"open,4"}, {"a": "5", "a_2": "6"}]),
     );
+    check_with(&csv, "a, b\r1, 2\r", json!([{"a": "1", "b": "2"}]));
     check_with(&csv, "name\nann\nbo; cy\n", json!([{"name": "ann"}, {"name": "bo; cy"}]));
 }

@@ -204,13 +204,13 @@ fn a_short_file_is_read_and_half_a_line_waits_across_a_restart() {
 
 #[test]
 fn an_archive_resumes_in_its_middle_and_is_never_read_twice() {
-    let (mut rig, lines) = (Rig::new("x.log*"), numbered(0..9000));
+    let (mut rig, lines) = (Rig::new("x.log*"), numbered(0..15_000));
     rig.write_lines("x.log", &lines);
     rig.compress("x.log", "x.log.1.gz");
     rig.scan();
     let first = rig.block();
     rig.crash();
-    assert!((1..9000).contains(&first.len()));
+    assert!((1..15_000).contains(&first.len()));
     assert_eq!([first, rig.read()].concat(), lines);
     rig.crash();
     rig.rename("x.log.1.gz", "x.log.2.gz");
