@@ -47,13 +47,15 @@ pub struct Engine {
     has_warned_of_eviction: bool,
 }
 
+type Receipts = Vec<oneshot::Sender<()>>;
+
 struct Snapshots {
     last: Instant,
     size: u64,
     is_due: bool,
     /// Those who wait for the next snapshot, and for the one that is being synced.
-    receipts: Vec<oneshot::Sender<()>>,
-    syncing: Option<(JoinHandle<io::Result<()>>, Vec<oneshot::Sender<()>>)>,
+    receipts: Receipts,
+    syncing: Option<(JoinHandle<io::Result<()>>, Receipts)>,
 }
 
 fn millis() -> i64 {
@@ -153,7 +155,7 @@ impl Engine {
         self.report();
         self.opener.closing.cancel();
         self.snapshot_now().await?;
-        self.committer.store.as_mut().map(|store| store.clear_scratch());
+        if let Some(store) = &mut self.committer.store { store.clear_scratch(); }
         // The deliveries go on, under the lock on the state directory.
         self.opener.tasks.keep((self.committer.store, self.opener.remotes));
         Ok(())

@@ -200,7 +200,7 @@ impl Scan<'_> {
     #[inline(always)]
     fn skip(&mut self, any_of: &[u8]) -> Option<u8> {
         let byte = self.peek();
-        any_of.iter().any(|&allowed| allowed == byte).then(|| self.at += 1).map(|()| byte)
+        any_of.iter().fold(false, |found, &allowed| found | (allowed == byte)).then(|| self.at += 1).map(|()| byte)
     }
 
     #[inline]

@@ -82,7 +82,7 @@ impl Aggregator {
         let (name, link) = (format!("tailfold-{partition}"), &self.subscription.link);
         match stream.consumer_info(&name).await {
             Ok(info) if info.config.description.as_ref() == Some(&self.owner) => {
-                drop(stream.delete_consumer(&name).await.map_err(unavailable)?)
+                stream.delete_consumer(&name).await.map_err(unavailable)?;
             }
             Ok(info) => {
                 return Err(LinkError::Conflict(format!(

@@ -31,7 +31,8 @@ pub fn is_installed(program: &str) -> bool {
     let is_found = Command::new("sh").args(["-c", "command -v \"$0\"", program]).output().unwrap().status.success();
     assert!(is_found || std::env::var_os("TAILFOLD_REQUIRE_TOOLS").is_none(), "{program} is not installed");
     if !is_found {
-        writeln!(std::io::stderr(), "skipped: {program} is not installed").unwrap();
+        // Past the harness, which would hide what a passing test prints.
+        std::io::stderr().write_all(format!("skipped: {program} is not installed\n").as_bytes()).unwrap();
     }
     is_found
 }

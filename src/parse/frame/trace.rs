@@ -89,7 +89,7 @@ impl Joiner {
             Multiline::Off => None,
             Multiline::FirstLine(first) => (!first.is_match(line)).then_some(Trace::None),
             Multiline::Auto if matches!(line[0], b' ' | b'\t') => self.continued_by_indented(line),
-            Multiline::Auto if matches!(line[0], b'0'..=b'9') && self.trace == Trace::None => {
+            Multiline::Auto if line[0].is_ascii_digit() && self.trace == Trace::None => {
                 is_postgres_detail(line).then_some(self.trace)
             }
             Multiline::Auto => self.continued_at_margin(line),

@@ -143,7 +143,7 @@ impl OwnFiles {
         let real = |path: &PathBuf| {
             path.canonicalize().ok().or_else(|| Some(path.parent()?.canonicalize().ok()?.join(path.file_name()?)))
         };
-        self.paths = paths.iter().map(|path| real(path).unwrap_or_else(|| path.clone())).collect();
+        self.paths = paths.iter().filter_map(|path| real(path).or_else(|| std::path::absolute(path).ok())).collect();
         let standard = [io::stdout().as_fd().try_clone_to_owned(), io::stderr().as_fd().try_clone_to_owned()];
         let standard = standard.into_iter().flatten().map(|descriptor| fs::File::from(descriptor).metadata());
         self.ids.extend(standard.chain(paths.iter().map(fs::metadata)).flatten().map(|metadata| FileId::of(&metadata)));
@@ -252,9 +252,8 @@ impl Listing {
             };
             match resolved {
                 Ok((metadata, inner)) if metadata.is_dir() => {
-                    if walk.root.may_lead_to_match(&label) && !walk.selection.exclude.matches(&label) {
-                        has_match |= self.directory(walk, inner, &label, &metadata, own, entered);
-                    }
+                    let is_wanted = walk.root.may_lead_to_match(&label) && !walk.selection.exclude.matches(&label);
+                    has_match |= is_wanted && self.directory(walk, inner, &label, &metadata, own, entered);
                 }
                 Ok((metadata, file))
                     if is_selected && metadata.is_file() && !own.owns(&file, FileId::of(&metadata)) =>
