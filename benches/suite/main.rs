@@ -1,8 +1,9 @@
 //! Times every feature through every interface, beside whichever peers are on PATH, and prints Markdown tables.
 //!
-//! `cargo bench` runs it all, and `cargo bench -- breadth peers corners` the parts that are named.
+//! `cargo bench` runs it all, and `cargo bench -- breadth peers corners fleet` the parts that are named.
 
 mod agents;
+mod fleet;
 mod generate;
 mod measure;
 
@@ -21,7 +22,9 @@ const MEGABYTES: f64 = BYTES as f64 / 1e6;
 
 fn main() {
     let named: Vec<_> = std::env::args().skip(1).filter(|argument| !argument.starts_with('-')).collect();
-    for (name, part) in [("breadth", breadth as fn(&Path)), ("peers", peers), ("corners", corners)] {
+    for (name, part) in
+        [("breadth", breadth as fn(&Path)), ("peers", peers), ("corners", corners), ("fleet", fleet::capacity)]
+    {
         if named.is_empty() || named.iter().any(|wanted| wanted == name) {
             part(tempfile::tempdir().unwrap().path());
         }

@@ -8,7 +8,7 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 
 use super::tally::{Tally, Timeline};
 use super::{Folding, Key, Mode, pattern};
-use crate::record::{Record, Role, Time, Value, cut, write_key, write_string};
+use crate::record::{Record, Role, Time, Value, cut, write_fields, write_key, write_string};
 
 pub const MOST_EXAMPLES: usize = 3;
 const LONGEST_EXAMPLE: usize = 1000;
@@ -181,10 +181,9 @@ impl Batch {
         write_fold_start(key, out);
         // A count stays, or the records would lose their weight.
         let counted = earlier.into_iter().flat_map(Value::members);
-        for field in counted.filter(|field| matches!(field.key, "count" | "first_seen" | "last_seen")) {
-            write_key(field.key, out);
-            field.value.write(out);
-        }
+        counted
+            .filter(|field| matches!(field.key, "count" | "first_seen" | "last_seen"))
+            .for_each(|field| write_fields(&[field], out));
         if folding.rule.mode == Mode::Pattern {
             write_key("pattern", out);
             write_pattern(record, known.and(earlier), folding, &mut self.pattern, out);
@@ -213,7 +212,7 @@ fn write_pattern(
     out: &mut Vec<u8>,
 ) {
     if let Some(pattern) = earlier.and_then(|earlier| earlier.member("pattern")) {
-        pattern.write(out);
+        out.extend(pattern.spelled(record.arena).iter().flat_map(|piece| piece.bytes()));
     } else if folding.rule.mode == Mode::Pattern {
         scratch.clear();
         pattern::trace(&folding.rule, record, scratch);

@@ -15,13 +15,13 @@ pub fn looks_complete(line: &[u8]) -> bool {
 }
 
 #[inline]
-pub fn parse<'a>(line: &'a str, has_control: bool, record: &mut Record<'a>) -> bool {
-    fields(line, has_control, record).is_some()
+pub fn parse<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
+    fields(line, record).is_some()
 }
 
 /// Pushes nothing until the line is known to fit.
 #[inline]
-fn fields<'a>(line: &'a str, has_control: bool, record: &mut Record<'a>) -> Option<()> {
+fn fields<'a>(line: &'a str, record: &mut Record<'a>) -> Option<()> {
     let bracket = memchr::memchr(b'[', line.as_bytes())?;
     // `[03/Nov/2026`: a cheap way to turn away the other formats.
     let dated = &line[bracket + 1..];
@@ -29,13 +29,15 @@ fn fields<'a>(line: &'a str, has_control: bool, record: &mut Record<'a>) -> Opti
         return None;
     }
     let (time, length) = Time::read(dated, record.clock)?;
-    let (request, rest) = scan::quoted(dated[length..].strip_prefix("] ")?, has_control, record.arena)?;
+    let (request, rest) = scan::quoted(dated[length..].strip_prefix("] ")?, record.arena)?;
     let (status, rest) = scan::integer(rest.strip_prefix(' ')?)?;
     let rest = rest.strip_prefix(' ')?;
     let (bytes, rest) = scan::integer(rest).or_else(|| Some((Value::Text("-"), rest.strip_prefix('-')?)))?;
 
-    let mut names = line[..bracket].split_ascii_whitespace().rev();
-    let [user, ident, client] = [names.next()?, names.next()?, names.next()?];
+    let anonymous = line[..bracket].strip_suffix(" - - ");
+    let mut names = anonymous.unwrap_or(&line[..bracket]).split_ascii_whitespace().rev();
+    let [user, ident] = if anonymous.is_some() { ["-"; 2] } else { [names.next()?, names.next()?] };
+    let client = names.next()?;
     let vhost = names.next();
     if names.next().is_some() || !(rest.is_empty() || rest.starts_with(' ')) {
         return None;
@@ -59,7 +61,7 @@ fn fields<'a>(line: &'a str, has_control: bool, record: &mut Record<'a>) -> Opti
     }
     push(record, "status", status);
     push(record, "bytes", bytes);
-    let next_quoted = |rest: &'a str| scan::quoted(rest.strip_prefix(' ')?, has_control, arena);
+    let next_quoted = |rest: &'a str| scan::quoted(rest.strip_prefix(' ')?, arena);
     let combined = next_quoted(rest).and_then(|(referer, rest)| Some((referer, next_quoted(rest)?)));
     let (referer, (user_agent, rest)) = combined.unwrap_or((Value::Text(""), (Value::Text(""), rest)));
     let extra = Value::Text(Some(rest.trim_ascii()).filter(|&extra| extra != "\"-\"").unwrap_or(""));

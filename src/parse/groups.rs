@@ -3,13 +3,13 @@
 use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
 use regex_syntax::hir::{HirKind, Look};
 
-use super::scan::has_control;
+use crate::record::json::next_special;
 use crate::record::{FieldPath, Record, Value};
 
 #[derive(Clone, Debug)]
 pub struct Groups {
     general: Regex,
-    /// Finds the same in a line of printable ASCII, several times faster: its classes are ASCII, and it may leave out
+    /// Finds the same in one line of ASCII, several times faster: its classes are ASCII, and it may leave out
     /// a last group that takes the rest of the line.
     plain: Option<Regex>,
     /// Each named group's index and key.
@@ -63,16 +63,17 @@ pub struct Matcher<'a> {
 
 impl<'a> Matcher<'a> {
     /// Hands the groups that took part to `field`, if there is a match and it reaches as far as `least_end`.
-    #[inline]
+    #[inline(always)]
     pub fn capture(&mut self, text: &'a str, least_end: usize, mut field: impl FnMut(&'a str, Value<'a>)) -> bool {
-        let (bytes, is_printable) = (text.as_bytes(), !has_control(text.as_bytes()));
+        let bytes = text.as_bytes();
+        let needs_no_escape = next_special(bytes, 0).is_none();
+        let is_one_line = needs_no_escape || memchr::memchr2(b'\n', b'\r', bytes).is_none();
         let (regex, locations) =
-            self.plain.as_mut().filter(|_| is_printable && text.is_ascii()).unwrap_or(&mut self.general);
+            self.plain.as_mut().filter(|_| is_one_line && text.is_ascii()).unwrap_or(&mut self.general);
         let Some(end) = regex.captures_read(locations, bytes).map(|found| found.end()).filter(|&end| end >= least_end)
         else {
             return false;
         };
-        let needs_no_escape = is_printable && memchr::memchr2(b'"', b'\\', bytes).is_none();
         for (index, key) in self.names {
             let range = if *index < locations.len() { locations.get(*index) } else { Some((end, text.len())) };
             if let Some(value) = range.and_then(|(start, end)| text.get(start..end)) {

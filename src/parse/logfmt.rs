@@ -1,6 +1,7 @@
 //! `key=value key="quoted value"`. Every value is a string.
 
 use super::scan;
+use crate::record::json::next_special_or_space;
 use crate::record::{Record, Value};
 
 #[derive(Clone, Copy, PartialEq)]
@@ -32,10 +33,10 @@ pub fn starts_with_pair(line: &[u8]) -> bool {
 }
 
 #[inline]
-pub fn parse<'a>(line: &'a str, has_control: bool, bare_words: BareWords, record: &mut Record<'a>) -> bool {
+pub fn parse<'a>(line: &'a str, bare_words: BareWords, record: &mut Record<'a>) -> bool {
     let line = line.trim_ascii();
     let plausible = starts_with_pair(line.as_bytes()) || (bare_words == BareWords::AreKeys && line.contains('='));
-    if plausible && pairs(line, has_control, bare_words, record).is_some() {
+    if plausible && pairs(line, bare_words, record).is_some() {
         record.make_keys_unique();
         return true;
     }
@@ -44,12 +45,12 @@ pub fn parse<'a>(line: &'a str, has_control: bool, bare_words: BareWords, record
 }
 
 #[inline]
-fn pairs<'a>(mut rest: &'a str, has_control: bool, bare_words: BareWords, record: &mut Record<'a>) -> Option<()> {
+fn pairs<'a>(mut rest: &'a str, bare_words: BareWords, record: &mut Record<'a>) -> Option<()> {
     while !rest.is_empty() {
         let (key, after_key) = rest.split_at(Some(key_length(rest.as_bytes())).filter(|&length| length > 0)?);
         let (value, after) = match after_key.strip_prefix('=') {
-            Some(text) if text.starts_with('"') => scan::quoted(text, has_control, record.arena)?,
-            Some(text) => unquoted(text, has_control),
+            Some(text) if text.starts_with('"') => scan::quoted(text, record.arena)?,
+            Some(text) => unquoted(text),
             None if bare_words == BareWords::AreKeys => (Value::Escaped(""), after_key),
             None => return None,
         };
@@ -62,11 +63,11 @@ fn pairs<'a>(mut rest: &'a str, has_control: bool, bare_words: BareWords, record
     Some(())
 }
 
-#[inline]
-fn unquoted(text: &str, has_control: bool) -> (Value<'_>, &str) {
+#[inline(always)]
+fn unquoted(text: &str) -> (Value<'_>, &str) {
     let bytes = text.as_bytes();
-    let end = memchr::memchr3(b' ', b'"', b'\\', bytes).unwrap_or(bytes.len());
-    if !has_control && matches!(bytes.get(end), None | Some(b' ')) {
+    let end = next_special_or_space(bytes, 0).unwrap_or(bytes.len());
+    if matches!(bytes.get(end), None | Some(b' ')) {
         return (Value::Escaped(&text[..end]), &text[end..]);
     }
     let (value, rest) = text.split_at(memchr::memchr2(b' ', b'\t', bytes).unwrap_or(bytes.len()));

@@ -77,17 +77,24 @@ pub struct Parser<'a> {
     dialect: &'a Dialect,
     regex: Option<Matcher<'a>>,
     csv: csv::Cells,
+    may_meet_colours: bool,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(dialect: &'a Dialect) -> Self {
-        Self { dialect, regex: dialect.regex.as_ref().map(Groups::matcher), csv: csv::Cells::default() }
+        Self {
+            dialect,
+            regex: dialect.regex.as_ref().map(Groups::matcher),
+            csv: csv::Cells::default(),
+            may_meet_colours: true,
+        }
     }
 
     /// Fills `record` from `frame`. Returns false for the few frames that hold no record, such as an empty `List`.
     #[inline]
     pub fn parse(&mut self, frame: &Frame, texts: &Texts<'a>, record: &mut Record<'a>) -> bool {
         record.clear();
+        self.may_meet_colours = texts.has_escape_byte;
         let text = texts.text(frame.text, record.arena);
         match frame.shape {
             Shape::Line => self.line(text, record),
@@ -125,33 +132,32 @@ impl<'a> Parser<'a> {
         if self.dialect.allows(Format::Json) && json::parse(line.trim_ascii(), record) {
             return;
         }
-        let has_control = scan::has_control(line.as_bytes());
-        if has_control && line.contains('\x1b') {
+        if self.may_meet_colours && line.contains('\x1b') {
             let plain = String::from_utf8_lossy(&scan::without_colours(line.as_bytes())).into_owned();
             if plain.len() < line.len() {
                 let plain = record.arena.alloc_str(&plain);
                 if !(self.dialect.allows(Format::Json) && json::parse(plain.trim_ascii(), record)) {
-                    self.plain_line(plain, scan::has_control(plain.as_bytes()), record);
+                    self.plain_line(plain, record);
                 }
                 return;
             }
         }
-        self.plain_line(line, has_control, record);
+        self.plain_line(line, record);
     }
 
     #[inline]
-    fn plain_line(&mut self, line: &'a str, has_control: bool, record: &mut Record<'a>) {
+    fn plain_line(&mut self, line: &'a str, record: &mut Record<'a>) {
         let known = match (&mut self.regex, self.dialect.format) {
             (Some(regex), _) => regex.parse(line, record),
             (None, Format::Auto) => {
-                logfmt::parse(line, has_control, logfmt::BareWords::AreProse, record)
-                    || access::parse(line, has_control, record)
+                logfmt::parse(line, logfmt::BareWords::AreProse, record)
+                    || access::parse(line, record)
                     || klog::parse(line, record)
                     || syslog::parse_with_priority(line, record)
                     || text::parse(line, text::Syslog::Recognised, record)
             }
-            (None, Format::Logfmt) => logfmt::parse(line, has_control, logfmt::BareWords::AreKeys, record),
-            (None, Format::Access) => access::parse(line, has_control, record),
+            (None, Format::Logfmt) => logfmt::parse(line, logfmt::BareWords::AreKeys, record),
+            (None, Format::Access) => access::parse(line, record),
             (None, Format::Klog) => klog::parse(line, record),
             (None, Format::Syslog) => {
                 syslog::parse_with_priority(line, record) || text::parse(line, text::Syslog::Recognised, record)

@@ -3,13 +3,8 @@
 use bumpalo::Bump;
 use bumpalo::collections::Vec as ArenaVec;
 
+use crate::record::json::next_special;
 use crate::record::{Value, unescape_into};
-
-/// Whether `bytes` holds a tab, an escape or any other byte that JSON would have to escape as a control.
-#[inline]
-pub fn has_control(bytes: &[u8]) -> bool {
-    bytes.iter().copied().fold(u8::MAX, u8::min) < b' '
-}
 
 pub fn without_colours(mut bytes: &[u8]) -> Vec<u8> {
     let mut plain = Vec::with_capacity(bytes.len());
@@ -35,16 +30,17 @@ pub fn without_colours(mut bytes: &[u8]) -> Vec<u8> {
 
 /// The string in double quotes at the start of `text`, and what follows it.
 #[inline(always)]
-pub fn quoted<'a>(text: &'a str, has_control: bool, arena: &'a Bump) -> Option<(Value<'a>, &'a str)> {
+pub fn quoted<'a>(text: &'a str, arena: &'a Bump) -> Option<(Value<'a>, &'a str)> {
     let inner = text.strip_prefix('"')?;
-    let (mut end, mut is_json) = (0, !has_control);
+    let (mut end, mut is_json) = (0, true);
     loop {
-        end += memchr::memchr2(b'"', b'\\', inner.as_bytes().get(end..)?)?;
-        if inner.as_bytes()[end] == b'"' {
-            break;
-        }
-        is_json &= matches!(inner.as_bytes().get(end + 1), Some(b'"' | b'\\' | b'n' | b't' | b'r'));
-        end += 2;
+        end = next_special(inner.as_bytes(), end)?;
+        let (length, is_as_in_json) = match inner.as_bytes()[end..] {
+            [b'"', ..] => break,
+            [b'\\', escaped, ..] => (2, matches!(escaped, b'"' | b'\\' | b'n' | b't' | b'r')),
+            _ => (1, false),
+        };
+        (end, is_json) = (end + length, is_json && is_as_in_json);
     }
     let (content, rest) = (&inner[..end], &inner[end + 1..]);
     if is_json {

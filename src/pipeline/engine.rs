@@ -155,7 +155,9 @@ impl Engine {
         self.report();
         self.opener.closing.cancel();
         self.snapshot_now().await?;
-        if let Some(store) = &mut self.committer.store { store.clear_scratch(); }
+        if let Some(store) = &mut self.committer.store {
+            store.clear_scratch();
+        }
         // The deliveries go on, under the lock on the state directory.
         self.opener.tasks.keep((self.committer.store, self.opener.remotes));
         Ok(())

@@ -111,12 +111,24 @@ fn token(json: &[u8], mut at: usize) -> Option<(usize, u8)> {
 
 /// Where the first quote, backslash or control byte from `at` on is. It tests eight bytes at a time.
 #[inline(always)]
-pub fn next_special(bytes: &[u8], mut at: usize) -> Option<usize> {
+pub fn next_special(bytes: &[u8], at: usize) -> Option<usize> {
+    next_below(0x21, bytes, at)
+}
+
+/// Like [`next_special`], but it also stops at a space or a `#`.
+#[inline(always)]
+pub fn next_special_or_space(bytes: &[u8], at: usize) -> Option<usize> {
+    next_below(0x23, bytes, at)
+}
+
+/// Finds a backslash, or a byte that is below `limit` once its second bit is flipped. That flip moves the quote down
+/// next to the controls, and the space up behind it.
+#[inline(always)]
+fn next_below(limit: u8, bytes: &[u8], mut at: usize) -> Option<usize> {
     const ONES: u64 = u64::MAX / 255;
     while let Some(chunk) = bytes.get(at..at + 8).and_then(<[u8]>::first_chunk) {
         let word = u64::from_le_bytes(*chunk);
-        // Flipping this bit moves the quote down among the controls, and the space up out of them.
-        let low = (word ^ (ONES * 0x02)).wrapping_sub(ONES * 0x21);
+        let low = (word ^ (ONES * 0x02)).wrapping_sub(ONES * u64::from(limit));
         let backslash = (word ^ (ONES * 0x5c)).wrapping_sub(ONES);
         let found = (low | backslash) & !word & (ONES * 0x80);
         if found != 0 {
@@ -124,7 +136,7 @@ pub fn next_special(bytes: &[u8], mut at: usize) -> Option<usize> {
         }
         at += 8;
     }
-    Some(at + bytes.get(at..)?.iter().position(|byte| matches!(byte, b'"' | b'\\' | ..b' '))?)
+    Some(at + bytes.get(at..)?.iter().position(|&byte| byte ^ 0x02 < limit || byte == b'\\')?)
 }
 
 /// The place of the closing quote, and whether an escape came before it.

@@ -11,6 +11,7 @@ mod text;
 pub mod time;
 mod value;
 pub mod workload;
+mod write;
 
 use std::cell::Cell;
 
@@ -24,6 +25,7 @@ use roles::Roles;
 pub use text::{Words, cut, grouped, harmless};
 pub use time::{Clock, Time};
 pub use value::{Value, escape, unescape_into, write_integer, write_string};
+pub use write::write_fields;
 
 /// Up to this many keys are checked for repeats by a filter in one word, and more by a hash table.
 const NARROW: usize = 24;
@@ -123,7 +125,7 @@ impl<'a> Record<'a> {
     }
 
     /// Pushes a field that comes from enrichment.
-    #[inline]
+    #[inline(always)]
     pub fn add(&mut self, key: &'a str, value: Value<'a>) {
         self.push(key, value);
         self.added += 1;
@@ -134,9 +136,9 @@ impl<'a> Record<'a> {
     pub fn absorb_added(&mut self) {
         let own = self.fields.len() - std::mem::take(&mut self.added);
         for index in (own..self.fields.len()).rev() {
-            let Field { key, value } = self.fields[index];
+            let key = self.fields[index].key;
             if let Some(hidden) = self.fields[..own].iter().position(|field| field.key == key) {
-                if self.fields[hidden].value.text(self.arena) == value.text(self.arena) {
+                if self.fields[hidden].value.text(self.arena) == self.fields[index].value.text(self.arena) {
                     self.fields.remove(index);
                     self.roles.set(None);
                 } else {
@@ -246,16 +248,7 @@ impl<'a> Record<'a> {
         let verbatim = self.verbatim.filter(|verbatim| verbatim.fields > 0);
         let Verbatim { text, fields } = verbatim.unwrap_or(Verbatim { text: "{", fields: 0 });
         out.extend_from_slice(text.as_bytes());
-        for (index, field) in self.fields.iter().enumerate().skip(fields) {
-            if index > 0 {
-                out.extend_from_slice(b",\"")
-            } else {
-                out.push(b'"')
-            }
-            out.extend_from_slice(field.key.as_bytes());
-            out.extend_from_slice(b"\":");
-            field.value.write(out);
-        }
+        write_fields(&self.fields[fields..], out);
     }
 
     #[inline]

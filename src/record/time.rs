@@ -38,7 +38,7 @@ impl Time {
     }
 
     /// Reads the time at the start of `text`, and says how long it is.
-    #[inline]
+    #[inline(always)]
     pub fn read(text: &str, clock: &Clock) -> Option<(Self, usize)> {
         let (written, length) = Written::read(text.as_bytes())?;
         Some((written.resolve(clock)?, length))
@@ -221,7 +221,7 @@ impl Scan<'_> {
     }
 
     /// Runs an optional part, and steps back if it is not there.
-    #[inline]
+    #[inline(always)]
     fn maybe<T>(&mut self, part: impl FnOnce(&mut Self) -> Option<T>) -> Option<T> {
         let start = self.at;
         part(self).or_else(|| {
@@ -358,7 +358,7 @@ impl Scan<'_> {
             Some(sign * (hours * 3600 + minutes * 60) as i32)
         });
         let named = self.maybe(|scan| {
-            scan.skip(b" ")?;
+            scan.skip(b" ").filter(|_| scan.peek().is_ascii_uppercase())?;
             let length = scan.text[scan.at..].iter().take(5).take_while(|byte| byte.is_ascii_alphanumeric()).count();
             // Only abbreviations that mean one thing.
             let hours = match &scan.text[scan.at..scan.at + length] {

@@ -17,7 +17,7 @@ pub enum Value<'a> {
 }
 
 impl<'a> Value<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn from_json(json: &'a str) -> Self {
         match json.as_bytes() {
             [b'"', .., _] => Self::Escaped(&json[1..json.len() - 1]),
@@ -58,7 +58,7 @@ impl<'a> Value<'a> {
     }
 
     /// The pieces of its JSON text.
-    pub(super) fn spelled(self, arena: &'a Bump) -> [&'a str; 3] {
+    pub fn spelled(self, arena: &'a Bump) -> [&'a str; 3] {
         match self {
             Self::Text(text) => ["\"", escape(text, arena), "\""],
             Self::Escaped(escaped) => ["\"", escaped, "\""],
@@ -105,21 +105,6 @@ impl<'a> Value<'a> {
         let mut walk = Walk::new(json.as_bytes());
         std::iter::from_fn(move || walk.next_item().map(|item| Self::from_json(&json[item])))
     }
-
-    #[inline(always)]
-    pub fn write(self, out: &mut Vec<u8>) {
-        match self {
-            Self::Text(text) if text.len() > 64 || next_special(text.as_bytes(), 0).is_some() => {
-                write_string(text, out)
-            }
-            Self::Json(json) => out.extend_from_slice(json.as_bytes()),
-            Self::Escaped(escaped) | Self::Text(escaped) => {
-                out.push(b'"');
-                out.extend_from_slice(escaped.as_bytes());
-                out.push(b'"');
-            }
-        }
-    }
 }
 
 #[inline]
@@ -149,8 +134,7 @@ pub fn write_integer(number: u64, out: &mut Vec<u8>) {
 #[inline]
 pub fn escape<'a>(text: &'a str, arena: &'a Bump) -> &'a str {
     thread_local!(static QUOTED: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) });
-    // Without an early exit this loop is vectorised.
-    if !text.bytes().fold(false, |found, byte| found | (byte < b' ') | (byte == b'"') | (byte == b'\\')) {
+    if next_special(text.as_bytes(), 0).is_none() {
         return text;
     }
     QUOTED.with_borrow_mut(|quoted| {

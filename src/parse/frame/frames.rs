@@ -90,7 +90,8 @@ impl Frames {
 
     /// Checks the encoding once for the whole block.
     pub fn texts<'b>(&'b self, raw: &'b [u8]) -> Texts<'b> {
-        Texts { raw: Checked::new(raw), spill: Checked::new(&self.spill), frames: self }
+        let has_escape_byte = [raw, &self.spill].iter().any(|bytes| memchr::memchr(0x1b, bytes).is_some());
+        Texts { has_escape_byte, raw: Checked::new(raw), spill: Checked::new(&self.spill), frames: self }
     }
 }
 
@@ -182,6 +183,8 @@ impl<'b> Checked<'b> {
 
 /// A worker's view of a block.
 pub struct Texts<'b> {
+    /// Without one, no line needs to be searched for colours.
+    pub has_escape_byte: bool,
     raw: Checked<'b>,
     spill: Checked<'b>,
     frames: &'b Frames,
