@@ -15,12 +15,10 @@ pub async fn show(metrics: Arc<Metrics>, is_wanted: bool) -> Infallible {
     if !is_wanted || !io::stderr().is_terminal() {
         return std::future::pending().await;
     }
-    // A pipe has no known end, and may be a person typing.
-    while metrics.lag_bytes.get() == 0 || {
-        sleep(Duration::from_millis(400)).await;
-        metrics.lag_bytes.get() == 0
-    } {
-        sleep(Duration::from_millis(100)).await;
+    // Only files have a known end. A pipe may be a person typing.
+    sleep(Duration::from_millis(500)).await;
+    while metrics.lag_bytes.get() == 0 {
+        sleep(Duration::from_millis(500)).await;
     }
     let style = ProgressStyle::with_template("{wide_bar} {bytes} of {total_bytes}, {bytes_per_sec}, {eta} left");
     let bar = ProgressBar::no_length()

@@ -187,6 +187,9 @@ impl Table {
     }
 
     pub fn save_changes(&mut self, changes: &mut Changes) {
+        // An aggregator touches one group once for each agent.
+        self.unsaved.sort_unstable_by_key(|&(slot, with_sample)| (slot, !with_sample));
+        self.unsaved.dedup_by_key(|(slot, _)| *slot);
         for (slot, with_sample) in self.unsaved.drain(..) {
             let group = self.groups.get(&slot);
             if with_sample {

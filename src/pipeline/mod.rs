@@ -10,9 +10,10 @@ mod work;
 use std::any::Any;
 use std::io;
 use std::net::SocketAddr;
+use std::panic::AssertUnwindSafe;
 use std::sync::{Arc, LazyLock, Mutex, PoisonError};
 
-use futures_util::{Stream, StreamExt};
+use futures_util::{FutureExt, Stream, StreamExt};
 use tokio::runtime::Handle;
 use tokio::sync::{Notify, mpsc, oneshot, watch};
 use tokio_util::sync::CancellationToken;
@@ -133,14 +134,21 @@ struct Tasks {
     tracker: TaskTracker,
     /// Ends every task at its next await.
     abort: CancellationToken,
+    panicked: CancellationToken,
     kept: Arc<Mutex<Vec<Box<dyn Any + Send>>>>,
 }
 
 impl Tasks {
     /// Gives `task` a thread of its own, on which it may block for files.
     fn spawn(&self, task: impl Future<Output = ()> + Send + 'static) {
-        let (runtime, abort) = (Handle::current(), self.abort.clone());
-        self.tracker.spawn_blocking(move || runtime.block_on(abort.run_until_cancelled(task)));
+        let (runtime, abort, panicked) = (Handle::current(), self.abort.clone(), self.panicked.clone());
+        self.tracker.spawn_blocking(move || {
+            // A source that has panicked must not pass for one that has ended.
+            if runtime.block_on(AssertUnwindSafe(abort.run_until_cancelled(task)).catch_unwind()).is_err() {
+                panicked.cancel();
+                abort.cancel();
+            }
+        });
     }
 
     /// Holds `value` until the last task has ended.
@@ -265,6 +273,7 @@ impl Pipeline {
                 .run(outcome)
                 .await
             {
+                _ if tasks.panicked.is_cancelled() => return Err(Error::Internal("a task has panicked".into())),
                 Err(Halt::Closed) => {
                     return Ok(Report { records_read: metrics.records_read.get(), ..Report::default() });
                 }

@@ -63,8 +63,7 @@ impl Supervisor<'_> {
                 ended = &mut engine, if outcome.is_none() => match ended {
                     Ok(Ok(())) => outcome = Some(Ok(())),
                     Ok(Err(halt)) => break self.abort(Err(halt)).await,
-                    Err(_) if self.tasks.abort.is_cancelled() => break self.abort(Err(Halt::Aborted)).await,
-                    Err(_) => break self.abort(Err(Halt::Failed(Error::Internal("the committer has panicked".into())))).await,
+                    Err(_) => break self.abort(Err(Halt::Aborted)).await,
                 },
                 () = self.tasks.tracker.wait(), if outcome.is_some() => break Ok(()),
                 () = self.control.stop.cancelled(), if deadline.is_none() => {

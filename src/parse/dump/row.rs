@@ -159,8 +159,9 @@ impl<'r> Reader<'r> {
         let rest = &text[at..];
         let length = match self.spacing {
             Spacing::Pipes => {
-                let cell =
-                    rest[..rest.bytes().take(4096).position(|byte| byte == b'|').unwrap_or(rest.len())].trim_end();
+                // Only a message is longer than this, and the search runs at each of its words.
+                let near = &rest[..rest.floor_char_boundary(512)];
+                let cell = near[..memchr::memchr(b'|', near.as_bytes()).unwrap_or(near.len())].trim_end();
                 column.admits(cell).then_some(cell.len())
             }
             spacing => column.take(rest, Hints { delimited: spacing == Spacing::Gaps, ageless }),

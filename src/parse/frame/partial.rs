@@ -72,9 +72,10 @@ impl Partial {
 
     #[inline]
     pub fn clear(&mut self) {
+        // There may be thousands of streams, so the room that a long line needed is kept only while more of them come.
+        let room = if self.bytes.len() > MAX_RECORD / 8 { 0 } else { 2 * self.bytes.len().max(4 << 10) };
         self.bytes.clear();
-        // There may be thousands of streams, so none keeps the room that one long line needed.
-        self.bytes.shrink_to(8 << 10);
+        self.bytes.shrink_to(room);
         self.pieces = 0;
     }
 }

@@ -7,8 +7,9 @@ use super::content::{Content, Reading, looks_binary};
 use super::fingerprint::Likeness;
 use super::generation::{Generation, Loss, Presence, Role};
 use super::names;
+use super::stream::{LATE_WRITES, Stream, Turn, report};
 
-pub enum Verdict {
+enum Verdict {
     /// It goes on where the generation at this index left off.
     Succeeds(usize),
     /// It is an earlier state of that generation, so all of it has been read.
@@ -18,8 +19,100 @@ pub enum Verdict {
     Undecided,
 }
 
+impl Stream {
+    /// A new file may be the copy of one that has been truncated, so that must be known first. `None` asks for a scan.
+    pub fn verify_before_comparing(&mut self, turn: &Turn<'_>) -> Option<()> {
+        let (reading, has_new) =
+            (self.reading(turn.follow), self.generations.iter().any(|it| it.cursor.role == Role::New && it.is_stirred));
+        for generation in
+            self.generations.iter_mut().filter(|it| has_new && it.is_stirred && it.cursor.role == Role::Read)
+        {
+            let may_be_truncated = generation.open(reading).is_ok_and(|content| !content.is_compressed());
+            if generation.content.as_mut().is_some_and(|content| {
+                may_be_truncated && generation.cursor.read.compare(content) != Likeness::Continues
+            }) {
+                generation.lose(Loss::Truncated, turn.now);
+                return None;
+            }
+        }
+        Some(())
+    }
+
+    /// Gives each new generation its role, and each copy a new hearing once its original may be gone.
+    pub fn identify(&mut self, turn: &mut Turn<'_>) -> Option<()> {
+        let (reading, mut index) = (self.reading(turn.follow), 0);
+        let has_loss = self.generations.iter().any(|it| it.loss().is_some() && !it.cursor.is_settled);
+        let mut preceding = Vec::new();
+        while let Some(generation) = self.generations.get_mut(index) {
+            index += 1;
+            let is_open_question = match generation.cursor.role {
+                Role::New => generation.is_stirred || generation.last_change.is_some(),
+                Role::Copy => has_loss,
+                _ => false,
+            };
+            if !is_open_question || generation.loss().is_some() {
+                continue;
+            }
+            if let Err(error) = generation.open(reading) {
+                report(generation, &self.head, &error, turn)?;
+                continue;
+            }
+            let mut content = generation.content.take()?;
+            // An archive that stays incomplete is read as far as it goes.
+            generation.last_change.take_if(|at| turn.now >= *at + LATE_WRITES);
+            let verdict = judge(&mut self.generations, index - 1, &mut content, &self.head.path, reading);
+            let generation = &mut self.generations[index - 1];
+            generation.is_stirred = !matches!(verdict, Verdict::Undecided);
+            generation.is_unsaved |= generation.is_stirred;
+            generation.content = Some(content);
+            match verdict {
+                Verdict::Undecided => {}
+                Verdict::Becomes(role) => {
+                    generation.cursor.role = role;
+                    generation.content.take_if(|_| role != Role::Read);
+                }
+                Verdict::Precedes(original) => preceding.push((generation.key, self.generations[original].key)),
+                Verdict::Succeeds(original) => {
+                    self.succeed(original, index - 1);
+                    index = 0;
+                }
+            }
+        }
+        // Only now is it known that no other file has a better claim to the original.
+        for (key, original) in preceding {
+            let is_left = self.generations.iter().any(|it| it.key == original && it.loss().is_some());
+            let Some(generation) = self.generations.iter_mut().find(|it| it.key == key && it.cursor.role != Role::Read)
+            else {
+                continue;
+            };
+            if is_left || generation.cursor.role == Role::Copy {
+                generation.skip_content(reading)
+            } else {
+                generation.cursor.role = Role::Read
+            }
+        }
+        Some(())
+    }
+
+    /// The heir takes the original's place and position.
+    fn succeed(&mut self, original: usize, heir: usize) {
+        self.generations.swap(original, heir);
+        let old = self.generations.remove(heir);
+        let new = &mut self.generations[original - usize::from(heir < original)];
+        let role = if old.cursor.role == Role::Passed { Role::Passed } else { Role::Read };
+        let is_plain = new.content.as_mut().is_some_and(|content| content.is_plain());
+        let cursor = &mut new.cursor;
+        (cursor.stored_read, cursor.backlog) = (if is_plain { old.cursor.read.offset } else { 0 }, old.cursor.backlog);
+        (cursor.role, cursor.read, cursor.lines) = (role, old.cursor.read, old.cursor.lines);
+        if self.head.fed_from == old.key {
+            self.head.fed_from = new.key;
+        }
+        self.dropped.push(old.key);
+    }
+}
+
 /// `content` is that of `all[index]`, and has been taken out of it.
-pub fn judge(
+fn judge(
     all: &mut [Generation],
     index: usize,
     content: &mut Content,

@@ -107,7 +107,8 @@ pub fn blocks(
                 break;
             }
             let is_busy = has_read || context.metrics.lag_bytes.get() > 0 && has_work;
-            if if files.follow { farewell.is_over(phase, is_busy, now) } else { !has_work && !tailer.wants_scan() } {
+            let is_over = if files.follow { farewell.is_over(phase, is_busy, now) } else { !has_work && !tailer.wants_scan() };
+            if is_over {
                 break;
             }
             // Setting a timer is dear, and one that rings too early does no harm.
