@@ -83,8 +83,14 @@ pub fn scan(text: &str, out: &mut impl Pieces) {
         let long = if rest.starts_with(':') { with_colons(&text[start..], word.len()) } else { None };
         let (placeholder, length) = match (long, before, gap) {
             (Some((placeholder, length)), ..) => (Some(placeholder), length),
-            (_, Before::Key, "=\"") => {
+            (_, Before::Key, _) if gap.strip_prefix("=\"").is_some_and(|inside| !inside.contains('"')) => {
                 (Some("<name>"), text[start..].bytes().take(200).position(|byte| byte == b'"').unwrap_or(word.len()))
+            }
+            _ if classes == LOWER | DOT
+                && matches!(rest.as_bytes(), [b':', b'0'..=b'9', ..])
+                && !is_source_file(word) =>
+            {
+                (Some("<host>"), word.len())
             }
             _ if classes & DIGIT != 0 => (with_digits(word, classes, out), word.len()),
             _ => (by_shape(word, classes).or_else(|| by_neighbour(word, before, gap, rest)), word.len()),
@@ -159,6 +165,11 @@ fn with_digits(word: &str, classes: u8, out: &mut impl Pieces) -> Option<&'stati
         out.filler("-");
     }
     Some("<id>")
+}
+
+/// `server.go:88` says where it went wrong, unlike `db.lab:5432`.
+fn is_source_file(word: &str) -> bool {
+    matches!(word.rsplit('.').next(), Some("go" | "rs" | "py" | "rb" | "js" | "ts" | "c" | "cpp" | "java" | "php"))
 }
 
 /// `Http2StreamException` and `aws.s3.NoSuchKey` hold a digit, but name a failure.

@@ -135,6 +135,7 @@ fn patterns_read_well_and_gather_their_like() {
         "user <name> read <path> from <host>",
     );
     check(&["Get \"https://a/b?c\": EOF", "Get \"http://10.0.0.1:80/\": EOF"], "Get \"<url>\": EOF");
+    check(&["to db.lab:5432 tag=\"*a b*\"", "to cache.lab:80 tag=\"c\""], "to <host>:<n> tag=\"*<name>\"");
     check(&["用户12登录失败", "用户3登录失败"], "用户<n>登录失败");
 }
 
@@ -143,6 +144,7 @@ fn masks_never_hide_what_went_wrong() {
     let apart = [
         ["error=denied", "error=timeout"],
         ["user created", "user deleted"],
+        ["read.go:8 failed", "write.go:8 failed"],
         ["aws.s3.NoSuchKeyException", "aws.s3.AccessDeniedException"],
         ["backup 7 succeeded", "backup 8 failed"],
         ["用户1登录失败", "用户1登录成功"],

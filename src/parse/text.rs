@@ -44,7 +44,14 @@ pub fn parse<'a>(line: &'a str, syslog: Syslog, record: &mut Record<'a>) -> bool
         record.push_time("timestamp", time);
     }
     found.inspect(|found| record.push_level(found.level));
-    if dated.is_some() {
+    // In `[TIME LEVEL module] message`, the bracket that opened the line has yet to be closed.
+    if dated.is_some_and(|(_, rest)| line.starts_with('[') && !line[..line.len() - rest.len()].ends_with(']'))
+        && let (module, rest) = scan::word(message)
+        && let Some(module) = module.strip_suffix(']')
+    {
+        record.push_text("logger", module);
+        message = rest;
+    } else if dated.is_some() {
         message = server_heading(message, found.filter(|found| found.start > 0), record).unwrap_or(message);
     }
     record.push("message", Value::Text(message));
@@ -65,7 +72,9 @@ fn inner_time(line: &str, record: &Record<'_>) -> Option<Time> {
     // After a preposition it is a time that the message speaks of.
     let is_own =
         |&at: &usize| ![" at", " on", " to", " until", " since", " from"].iter().any(|word| line[..at].ends_with(word));
-    starts.filter(is_own).find_map(|at| Time::read(&line[at + 1..], record.clock)).map(|(time, _)| time)
+    let mut times = starts.filter(is_own).filter_map(|at| Written::read(&line.as_bytes()[at + 1..]));
+    // What stands before it may well give a year, so none is assumed.
+    times.find(|(written, _)| written.has_year())?.0.resolve(record.clock)
 }
 
 #[inline]

@@ -145,6 +145,10 @@ impl Written {
         (plausible && !scan.peek().is_ascii_digit()).then_some((scan.time, scan.at))
     }
 
+    pub fn has_year(&self) -> bool {
+        self.year.is_some()
+    }
+
     /// klog's `mmdd hh:mm:ss.uuuuuu`.
     pub fn read_klog(text: &[u8]) -> Option<(Self, usize)> {
         let mut scan = Scan { text, at: 0, time: Self::default() };

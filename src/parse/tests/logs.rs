@@ -97,6 +97,8 @@ fn the_general_reader_finds_time_and_level() {
     check("2026-11-03 08:00:00 - WARN  - slow", json!([T, "warn", "slow"]));
     check("[2026-11-03 08:00:00] [main] ERROR a.B - down", json!([T, "error", "[main] ERROR a.B - down"]));
     check("[2026-11-03 08:00:00] app.ERROR: down", json!([T, "error", "app.ERROR: down"]));
+    check("[2026-11-03T08:00:00Z ERROR shop::db] down", json!([T, "error", "down"]));
+    check("n7 2005.11.09 Nov 9 12:01:01 up", json!([null, null, "n7 2005.11.09 Nov 9 12:01:01 up"]));
     check("INFO [2026-11-03 08:00:00] up", json!([T, "info", "up"]));
     check("2026-11-03T08:00:00Z\tinfo\tsetup\tgo", json!([T, "info", "setup\tgo"]));
     check("2026-11-03 08:00:00 Error opening file", json!([T, "error", "Error opening file"]));

@@ -28,6 +28,7 @@ impl Digest {
         if let Some(earlier) = self.alerts.get(&alert.key) {
             alert.count = alert.count.saturating_add(earlier.count);
             alert.total = alert.total.max(alert.count);
+            alert.since = alert.since.into_iter().chain(earlier.since).min();
         }
         self.alerts.insert(alert.key.clone(), alert);
         if self.alerts.len() > MOST_GROUPS {
