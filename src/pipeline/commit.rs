@@ -154,7 +154,8 @@ impl Committer {
         }
         for ((outlet, output), append) in outlets.iter_mut().zip(outputs).filter(is_local).zip(appends) {
             self.append(outlet, &output.lines, append, false).await?;
-            outlet.metrics.delivered.inc_by(count_lines(&output.lines));
+            let is_one_line_each = output.taken > 0 && output.folded == 0;
+            outlet.metrics.delivered.inc_by(if is_one_line_each { output.taken } else { count_lines(&output.lines) });
         }
         self.journal().await
     }

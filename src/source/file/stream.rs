@@ -331,6 +331,17 @@ impl Stream {
         self.save(&mut turn.block.changes);
     }
 
+    /// Whether only the fingerprints of its files are left.
+    pub fn is_gone(&self) -> bool {
+        self.generations.iter().all(|it| it.loss().is_some() && it.cursor.is_settled)
+    }
+
+    /// Returns its key, since it needs a turn to save that.
+    pub fn forget_all(&mut self) -> u64 {
+        self.dropped.extend(self.generations.drain(..).map(|it| it.key));
+        self.key
+    }
+
     pub fn is_spent(&self) -> bool {
         self.generations.is_empty() && self.head.framer.patience().is_none()
     }

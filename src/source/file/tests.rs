@@ -339,6 +339,18 @@ fn a_deleted_file_is_not_held_forever_and_its_entries_expire() {
 }
 
 #[test]
+fn files_that_live_for_a_moment_are_read_and_only_the_latest_are_remembered() {
+    let mut rig = Rig::new("");
+    for number in 0..30 {
+        rig.append(&format!("job-{number}.log"), "a=1\n");
+        rig.scan();
+        fs::remove_file(rig.path(&format!("job-{number}.log"))).unwrap();
+        assert_eq!([rig.read(), rig.after(6000), rig.read()].concat(), ["a=1"]);
+    }
+    assert_eq!(rig.saved.get::<u64, ()>(stream::STREAMS).count(), 10);
+}
+
+#[test]
 fn any_writes_rotations_and_crashes_give_each_line_once_and_in_order() {
     for seed in 0..200 {
         let mut rng = Rng::with_seed(seed);

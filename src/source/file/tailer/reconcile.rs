@@ -19,6 +19,9 @@ use crate::source::file::stream::{Head, LATE_WRITES, Stream};
 use crate::source::{Backlog, Origin};
 use crate::state::FileId;
 
+/// Files that live for a moment must not fill the memory with their remembrance.
+const MOST_GONE_STREAMS: usize = if cfg!(test) { 10 } else { 2000 };
+
 impl Tailer {
     /// Returns the directories that are worth watching.
     pub fn scan(&mut self, now: Instant) -> HashMap<PathBuf, (FileId, bool)> {
@@ -69,7 +72,12 @@ impl Tailer {
                         generation.is_named = found.chosen == Chosen::ByName;
                         generation.relist(found.path, found.stat, now);
                     }
-                    None if stream.selection.is_none() => generation.lose(Loss::WhileDown, now),
+                    None if stream.selection.is_none() && generation.loss().is_some() => {}
+                    None if stream.selection.is_none() => {
+                        generation.lose(Loss::WhileDown, now);
+                        // It is no longer wanted, so nothing in it is missed.
+                        generation.cursor.is_settled = true;
+                    }
                     None if generation.presence == Presence::Listed
                         || (scan != Scan::Later && generation.loss().is_some() && !cursor.is_settled) =>
                     {
@@ -214,6 +222,8 @@ impl Tailer {
             }
             due.extend(is_due.then_some(stream.key));
         }
+        let gone = self.streams.values_mut().rev().filter(|stream| stream.is_gone());
+        due.extend(gone.skip(MOST_GONE_STREAMS).map(Stream::forget_all));
         if has_moved || scan != Scan::Later {
             self.index_paths();
         }
