@@ -23,6 +23,7 @@ impl Key {
         u128::from_str_radix(hex, 16).ok().filter(|_| hex.len() == 32).map(Self)
     }
 
+    #[cfg(feature = "nats")]
     pub fn partition(self, partitions: u32) -> u32 {
         (self.0 >> 96) as u32 % partitions
     }

@@ -11,6 +11,7 @@ use tokio::sync::{Notify, mpsc, watch};
 use tokio_util::sync::CancellationToken;
 use tracing::warn;
 
+use super::commit::APPENDS;
 use super::{Error, Tasks};
 use crate::config::Route;
 use crate::fold::Table;
@@ -74,14 +75,15 @@ impl Outlets {
             Destination::Channel(sender) => Port::Channel(sender.clone()),
             Destination::File(target) => {
                 let mut file = FileSink::new(target.clone());
-                // A daemon that starts waits for its output to become writable. An open would also end a torn line
-                // that recovery is about to complete.
-                if !(self.follow && committed.is_some())
-                    && committed.is_none_or(|saved| !saved.has(super::commit::APPENDS))
+                // Opening would end a torn line that recovery is about to complete.
+                let is_recovering = committed.is_some_and(|saved| saved.has(APPENDS));
+                // A daemon that starts waits for its output to become writable.
+                let may_wait = self.follow && committed.is_some();
+                if !is_recovering
+                    && let Err(error) = file.place()
+                    && !may_wait
                 {
-                    file.place().map_err(|error| {
-                        unusable(io::Error::other(format!("cannot open {}: {error}", target.path.display())))
-                    })?;
+                    return Err(unusable(io::Error::other(format!("cannot open {}: {error}", target.path.display()))));
                 }
                 Port::File(file)
             }
