@@ -3,6 +3,8 @@
 //! Equal content alone proves little, since programs repeat themselves. So a file is taken for another only where a
 //! rotation explains it, and where that is in doubt a repeat is chosen over a loss.
 
+use std::time::Duration;
+
 use super::content::{Content, Reading, looks_binary};
 use super::fingerprint::Likeness;
 use super::generation::{Generation, Loss, Presence, Role};
@@ -15,7 +17,7 @@ enum Verdict {
     /// It is an earlier state of that generation, so all of it has been read.
     Precedes(usize),
     Becomes(Role),
-    /// It is still being written.
+    /// It is too early to tell.
     Undecided,
 }
 
@@ -128,6 +130,7 @@ fn judge(
     }
     let (is_live, was_copy, born) = (new.cursor.path == live, new.cursor.role == Role::Copy, new.cursor.id.born);
     let (twin, is_named) = (names::uncompressed(&new.cursor.path), new.is_named);
+    let is_fresh = reading.may_grow && new.last_change.is_some();
     let mut others: Vec<_> = (0..all.len()).filter(|&other| other != index).collect();
     others.sort_by_key(|&other| (all[other].loss().is_none(), std::cmp::Reverse(all[other].cursor.read.offset)));
     let mut verdict = None;
@@ -142,6 +145,20 @@ fn judge(
             return Verdict::Becomes(Role::Copy);
         }
         let was_live = old.cursor.path == live;
+        // Made after the live file's last write and just like it: a copy, as will show once that has been read.
+        let last_write =
+            Duration::new(old.cursor.stat.modified.0.max(0).cast_unsigned(), old.cursor.stat.modified.1 as u32);
+        let may_be_copy = is_fresh
+            && was_live
+            && old.cursor.read.offset == 0
+            && born > old.cursor.id.born
+            && born >= Some(last_write);
+        if may_be_copy
+            && old.presence == Presence::Listed
+            && old.open(reading).is_ok_and(|live| live.beginning().starts_with(&beginning))
+        {
+            return Verdict::Undecided;
+        }
         // An editor or rsync makes the new file first, and renames it over the old.
         let was_overwritten = || {
             old.content.as_ref().and_then(Content::deleted_at).zip(born).is_some_and(|(deleted, born)| born < deleted)

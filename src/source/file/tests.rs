@@ -166,6 +166,20 @@ fn a_copy_made_before_the_last_lines_were_read_is_not_read_again() {
 }
 
 #[test]
+fn a_copy_of_a_file_that_has_not_been_begun_is_not_read_as_well() {
+    let mut rig = Rig::new("");
+    rig.write_lines("x.log", &numbered(0..50));
+    // The copy must be born at a later tick of the file system's clock.
+    let born = |name: &str| fs::metadata(rig.path(name)).unwrap().created().unwrap();
+    while fs::copy(rig.path("x.log"), rig.path("x.log.1")).is_ok() && born("x.log.1") <= born("x.log") {
+        fs::remove_file(rig.path("x.log.1")).unwrap();
+    }
+    assert_eq!(rig.read(), numbered(0..50));
+    fs::write(rig.path("x.log"), "new=1\n").unwrap();
+    assert_eq!([rig.read(), rig.after(6000)].concat(), ["new=1"]);
+}
+
+#[test]
 fn the_hole_of_a_writer_that_keeps_its_offset_is_skipped() {
     let mut rig = Rig::new("");
     let mut writer = File::create(rig.path("x.log")).unwrap();
