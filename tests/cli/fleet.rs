@@ -40,7 +40,7 @@ fn counts_are_exact_and_one_alert_is_first_when_the_leader_an_agent_and_the_aggr
     let link = format!("url = '{}'\nstream = 'logs'\nreplicas = 3", list(0));
     let mut aggregator = aggregator(&home, &link, &(hook.sink("fold = { mode = 'pattern', window = '1h' }") + COUNTS));
     let folders = [(); 3].map(|()| Scratch::new());
-    let mut agents = folders.each_ref().map(|folder| agent(folder, &link, 2));
+    let mut agents = folders.each_ref().map(|folder| agent(folder, &link, 4));
     let mut sent = 0;
     // Writes on until the aggregator has counted all that had been written when it began.
     let mut load = || {

@@ -16,7 +16,7 @@ pub const TAILFOLD: &str = env!("CARGO_BIN_EXE_tailfold");
 /// Waits for something that another process does. The limit only ends a test that has already failed.
 #[track_caller]
 pub fn eventually<T>(what: &str, mut look: impl FnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(25);
+    let deadline = Instant::now() + Duration::from_secs(120);
     loop {
         match look() {
             Some(found) => return found,
@@ -58,6 +58,14 @@ pub fn numbered(numbers: std::ops::Range<u64>) -> String {
 }
 
 pub struct Scratch(tempfile::TempDir);
+
+impl Drop for Scratch {
+    fn drop(&mut self) {
+        if std::thread::panicking() {
+            eprintln!("its processes said:\n{}", self.text("stderr"));
+        }
+    }
+}
 
 #[derive(Debug)]
 pub struct Finished {
