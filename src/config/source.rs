@@ -11,7 +11,7 @@ use jiff::tz::TimeZone;
 use super::scope::{Checked, Scope};
 use super::settings::{Source, SourceKind, Start};
 use crate::parse::{Dialect, Format, Groups, Multiline};
-use crate::record::{Clock, Time};
+use crate::record::{Calendar, Clock};
 use crate::source::file::{Files, Globs, Root, Selection};
 use crate::source::pipe::Pipe;
 
@@ -141,7 +141,7 @@ fn dialect(source: &Source, scope: &Scope<'_>) -> Checked<Arc<Dialect>> {
     clock.taken = scope.optional("now", &source.now, |text| {
         let time = [text, &format!("{text}:00"), &format!("{text}T00:00:00")]
             .iter()
-            .find_map(|text| Time::from_field(text, &clock));
+            .find_map(|text| Calendar::new(&clock).read_field(text));
         time.and_then(|time| Timestamp::from_second(time.second).ok())
             .ok_or("expected a time such as 2026-11-03T08:00:00Z")
     })?;

@@ -144,7 +144,7 @@ fn only<'a>(paths: &[&str], field: Field<'a>, arena: &'a Bump) -> Option<Field<'
 /// Gives each role its own name and canonical form. A value that cannot be understood is left as it is.
 fn normalize(record: &mut Record<'_>) {
     let places = Role::ALL.map(|role| record.role_position(role));
-    let time = record.time().map(|time| Value::Escaped(time.format(record.arena)));
+    let time = record.time().map(|time| Value::Escaped(record.calendar.format(time, record.arena)));
     let values = [time, record.level().map(|level| Value::Escaped(level.name())), record.role(Role::Message)];
     // What comes from an envelope or is only implied is added, and replaces nothing.
     let is_stated = [

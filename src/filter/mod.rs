@@ -6,7 +6,7 @@ use std::cmp::Ordering;
 
 use regex::Regex;
 
-use crate::record::{FieldPath, Level, Record, Role, Time, Value};
+use crate::record::{FieldPath, Level, Record, Role, Value};
 
 #[derive(Clone, Debug)]
 pub enum Condition {
@@ -105,9 +105,9 @@ impl Literal {
             Self::Time(text) => {
                 let time = match field.role() {
                     Some(Role::Timestamp) => record.time(),
-                    _ => Time::from_field(record.get(field)?.raw(), record.clock),
+                    _ => record.calendar.read_field(record.get(field)?.raw()),
                 };
-                Some(time?.instant().cmp(&Time::from_field(text, record.clock)?.instant()))
+                Some(time?.instant().cmp(&record.calendar.read_field(text)?.instant()))
             }
         }
     }

@@ -6,7 +6,7 @@ use regex::Regex;
 use unicode_width::UnicodeWidthStr;
 
 use super::{Condition, Literal, Number, Operator};
-use crate::record::{Clock, FieldPath, Level, Role, Time};
+use crate::record::{Calendar, Clock, FieldPath, Level, Role};
 
 const DEEPEST: usize = 64;
 
@@ -163,12 +163,12 @@ impl<'t> Parser<'t> {
             },
             (Some(Role::Timestamp), _) => {
                 let times = [format!("{text}T00:00:00"), text];
-                let time = times.into_iter().find(|time| Time::from_field(time, &Clock::default()).is_some());
+                let time = times.into_iter().find(|time| Calendar::new(&Clock::default()).read_field(time).is_some());
                 Literal::Time(time.ok_or_else(|| start.error("expected a time such as 2026-11-03T08:00:00Z"))?)
             }
             (_, Some(number)) => Literal::Number(number),
             _ if !quoted && text == "null" => return Err(start.error("a null is a missing field: use exists(...)")),
-            _ if orders && Time::read(&text, &Clock::default()).is_some() => Literal::Time(text),
+            _ if orders && Calendar::new(&Clock::default()).read(&text).is_some() => Literal::Time(text),
             _ => Literal::Text(text),
         };
         Ok(Condition::Compare(field.clone(), operator, literal))

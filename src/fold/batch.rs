@@ -68,7 +68,7 @@ struct Weighed {
 
 #[inline]
 fn weigh(record: &Record<'_>, time: Option<Time>, folding: &Folding) -> Weighed {
-    let time_in = |value: Option<Value<'_>>| Time::from_field(value?.raw(), record.clock);
+    let time_in = |value: Option<Value<'_>>| record.calendar.read_field(value?.raw());
     let mut weighed =
         Weighed { tally: Tally { count: 1, seen: time.map(|time| [time, time]) }, key: None, event: None };
     let earlier = record.field("_fold");

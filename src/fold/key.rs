@@ -99,7 +99,7 @@ fn sum<'a>(fields: impl Iterator<Item = Field<'a>>, record: &Record<'a>) -> u128
 #[inline]
 fn is_incidental(field: &Field<'_>, is_known_time: bool, is_event: bool, record: &Record<'_>) -> bool {
     // A field called `time` may well hold a duration.
-    let holds_time = |value: Value<'_>| Time::from_field(value.raw(), record.clock).is_some();
+    let holds_time = |value: Value<'_>| record.calendar.read_field(value.raw()).is_some();
     match field.key {
         "_file" | "_fold" | "_time" | "_event" | "age_seconds" | "first_age_seconds" | "restart_age_seconds" => true,
         "count" => is_event,

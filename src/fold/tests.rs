@@ -47,7 +47,7 @@ impl Rig {
         let (input, mut batch) =
             (records.iter().map(|record| format!("{record}\n")).collect::<String>(), Batch::default());
         each_record([input.as_bytes()].into_iter(), &dialect(), |record| {
-            let spare = &mut Record::new(record.arena, record.clock);
+            let spare = &mut Record::new(record.arena, record.calendar.clock);
             batch.add(record, Context { folding: &self.folding, present: &|_| {}, spare, agent: None });
         });
         self.step(|table, out| table.merge(&batch, second * 1000, out))

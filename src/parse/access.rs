@@ -1,7 +1,7 @@
 //! The common and combined log formats of web servers.
 
 use super::scan::{self, word};
-use crate::record::{Record, Time, Value};
+use crate::record::{Record, Value};
 
 /// A quick look that tells the framer that no further line can belong to this one.
 #[inline]
@@ -28,7 +28,7 @@ fn fields<'a>(line: &'a str, record: &mut Record<'a>) -> Option<()> {
     if !matches!(dated.as_bytes(), [_, _, b'/', _, _, _, b'/', ..]) {
         return None;
     }
-    let (time, length) = Time::read(dated, record.clock)?;
+    let (time, length) = record.calendar.read(dated)?;
     let (request, rest) = scan::quoted(dated[length..].strip_prefix("] ")?, record.arena)?;
     let (status, rest) = scan::integer(rest.strip_prefix(' ')?)?;
     let rest = rest.strip_prefix(' ')?;

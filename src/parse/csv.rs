@@ -30,7 +30,9 @@ impl Cells {
         let (_, reader) = self.reader.get_or_insert_with(|| (separator, Box::new(build())));
         reader.reset();
         self.bytes.resize(self.bytes.len().max(row.len() + 1), 0);
-        self.ends.resize(self.ends.len().max(memchr::memchr_iter(separator, row).count() + 2), 0);
+        // A short row is given room for a cell in each byte, which is quicker than counting.
+        let most = if row.len() < 1024 { row.len() } else { memchr::memchr_iter(separator, row).count() };
+        self.ends.resize(self.ends.len().max(most + 2), 0);
         let (result, _, written, mut cells) = reader.read_record(row, &mut self.bytes, &mut self.ends);
         if result == ReadRecordResult::InputEmpty {
             cells += reader.read_record(&[], &mut self.bytes[written..], &mut self.ends[cells..]).3;

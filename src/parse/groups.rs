@@ -3,7 +3,7 @@
 use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
 use regex_syntax::hir::{HirKind, Look};
 
-use crate::record::json::next_special;
+use crate::record::bytes::{any_byte, is_special};
 use crate::record::{FieldPath, Record, Value};
 
 #[derive(Clone, Debug)]
@@ -66,10 +66,10 @@ impl<'a> Matcher<'a> {
     #[inline(always)]
     pub fn capture(&mut self, text: &'a str, least_end: usize, mut field: impl FnMut(&'a str, Value<'a>)) -> bool {
         let bytes = text.as_bytes();
-        let needs_no_escape = next_special(bytes, 0).is_none();
-        let is_one_line = needs_no_escape || memchr::memchr2(b'\n', b'\r', bytes).is_none();
-        let (regex, locations) =
-            self.plain.as_mut().filter(|_| is_one_line && text.is_ascii()).unwrap_or(&mut self.general);
+        let needs_no_escape = !any_byte(bytes, |byte| is_special(byte) | !byte.is_ascii());
+        let is_ascii_line =
+            needs_no_escape || !any_byte(bytes, |byte| (byte == b'\n') | (byte == b'\r') | !byte.is_ascii());
+        let (regex, locations) = self.plain.as_mut().filter(|_| is_ascii_line).unwrap_or(&mut self.general);
         let Some(end) = regex.captures_read(locations, bytes).map(|found| found.end()).filter(|&end| end >= least_end)
         else {
             return false;

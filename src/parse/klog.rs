@@ -16,7 +16,7 @@ fn fields<'a>(line: &'a str, record: &mut Record<'a>) -> Option<()> {
     let (pid, rest) = scan::integer(line[1 + length..].trim_ascii_start())?;
     let (caller, message) = scan::word(rest.strip_prefix(' ')?);
     let caller = caller.strip_suffix(']')?;
-    record.push_time("timestamp", written.resolve(record.clock)?);
+    record.push_time("timestamp", record.calendar.resolve(written)?);
     record.push_level(level);
     record.push("pid", pid);
     record.push("caller", Value::Text(caller));

@@ -1,6 +1,7 @@
 //! `key=value key="quoted value"`. Every value is a string.
 
 use super::scan;
+use crate::record::bytes::Class;
 use crate::record::json::next_special_or_space;
 use crate::record::{Record, Value};
 
@@ -11,43 +12,28 @@ pub enum BareWords {
     AreKeys,
 }
 
-/// A table, because this test runs for every byte of every key.
-const IN_KEY: [bool; 256] = {
-    let (mut table, mut byte) = ([false; 256], 0_u8);
-    while byte < 128 {
-        table[byte as usize] = byte.is_ascii_alphanumeric() || matches!(byte, b'_' | b'.' | b'-' | b'/' | b'@' | b'#');
-        byte += 1;
-    }
-    table
-};
+static KEY: Class = Class::alphanumeric_and(b"_.-/@#");
 
-#[inline]
-fn key_length(bytes: &[u8]) -> usize {
-    bytes.iter().position(|&byte| !IN_KEY[usize::from(byte)]).unwrap_or(bytes.len())
-}
-
-#[inline]
+#[inline(always)]
 pub fn starts_with_pair(line: &[u8]) -> bool {
     matches!(line.first(), Some(b'a'..=b'z' | b'A'..=b'Z' | b'_' | b'@'))
-        && matches!(line[key_length(line)..], [b'=', next, ..] if next != b'=')
+        && matches!(line[KEY.run(line)..], [b'=', next, ..] if next != b'=')
 }
 
-#[inline]
+#[inline(always)]
 pub fn parse<'a>(line: &'a str, bare_words: BareWords, record: &mut Record<'a>) -> bool {
     let line = line.trim_ascii();
     let plausible = starts_with_pair(line.as_bytes()) || (bare_words == BareWords::AreKeys && line.contains('='));
-    if plausible && pairs(line, bare_words, record).is_some() {
-        record.make_keys_unique();
-        return true;
+    let is_read = plausible && pairs(line, bare_words, record).is_some();
+    if plausible && !is_read {
+        record.clear();
     }
-    record.clear();
-    false
+    is_read
 }
 
-#[inline]
 fn pairs<'a>(mut rest: &'a str, bare_words: BareWords, record: &mut Record<'a>) -> Option<()> {
     while !rest.is_empty() {
-        let (key, after_key) = rest.split_at(Some(key_length(rest.as_bytes())).filter(|&length| length > 0)?);
+        let (key, after_key) = rest.split_at(Some(KEY.run(rest.as_bytes())).filter(|&length| length > 0)?);
         let (value, after) = match after_key.strip_prefix('=') {
             Some(text) if text.starts_with('"') => scan::quoted(text, record.arena)?,
             Some(text) => unquoted(text),
@@ -60,6 +46,7 @@ fn pairs<'a>(mut rest: &'a str, bare_words: BareWords, record: &mut Record<'a>) 
             return None;
         }
     }
+    record.make_keys_unique();
     Some(())
 }
 

@@ -61,7 +61,7 @@ pub fn word(text: &str) -> (&str, &str) {
 }
 
 /// Splits `text` after the bytes that `belongs` accepts, which must be ASCII.
-#[inline]
+#[inline(always)]
 pub fn span(text: &str, belongs: impl Fn(u8) -> bool) -> (&str, &str) {
     text.split_at(text.bytes().position(|byte| !belongs(byte)).unwrap_or(text.len()))
 }

@@ -2,7 +2,8 @@
 
 use super::scan::{self, word};
 use super::text;
-use crate::record::{Field, Level, Record, Time, Value, escape, object};
+use crate::record::bytes::Class;
+use crate::record::{Field, Level, Record, Value, escape, object};
 
 #[inline]
 pub fn parse_with_priority<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
@@ -20,7 +21,7 @@ fn prioritised<'a>(line: &'a str, record: &mut Record<'a>) -> Option<()> {
     if let Some(rest) = rest.strip_prefix("1 ") {
         return rfc5424(level, rest, record);
     }
-    let time = Time::read(rest, record.clock);
+    let time = record.calendar.read(rest);
     time.inspect(|&(time, _)| record.push_time("timestamp", time));
     record.push_level(level);
     let rest = rest[time.map_or(0, |(_, length)| length)..].trim_ascii_start();
@@ -36,7 +37,7 @@ fn rfc5424<'a>(level: Level, mut rest: &'a str, record: &mut Record<'a>) -> Opti
         if part == "-" { "" } else { part }
     });
     if !time.is_empty() {
-        record.push_time("timestamp", Time::from_field(time, record.clock)?);
+        record.push_time("timestamp", record.calendar.read_field(time)?);
     }
     record.push_level(level);
     record.push_text("host", host);
@@ -99,12 +100,13 @@ pub struct Heading<'a> {
 }
 
 impl<'a> Heading<'a> {
-    #[inline]
+    #[inline(always)]
     pub fn read(text: &'a str) -> Option<Self> {
-        let (host, rest) = scan::span(text, |byte| byte.is_ascii_alphanumeric() || b"-._:/".contains(&byte));
+        static HOST: Class = Class::alphanumeric_and(b"-._:/");
+        static APP: Class = Class::graphic_but(b"[:\"=");
+        let (host, rest) = HOST.split(text);
         let rest = rest.strip_prefix(' ').filter(|_| !host.is_empty() && !host.ends_with(':'))?.trim_ascii_start();
-        let (app, rest) =
-            scan::span(rest, |byte| byte.is_ascii_graphic() && !matches!(byte, b'[' | b':' | b'"' | b'='));
+        let (app, rest) = APP.split(rest);
         let (pid, rest) = match rest.strip_prefix('[').and_then(scan::integer) {
             Some((pid, rest)) => (Some(pid), rest.strip_prefix(']')?),
             None => (None, rest),
@@ -123,6 +125,7 @@ impl<'a> Heading<'a> {
     }
 
     /// Pushes the heading's fields and returns the message.
+    #[inline(always)]
     pub fn push(self, record: &mut Record<'a>) -> &'a str {
         record.push("host", Value::Escaped(self.host));
         record.push("app", Value::Text(self.app));

@@ -4,6 +4,7 @@
 
 use super::scan;
 use super::syslog::Heading;
+use crate::record::bytes::{Class, any_byte};
 use crate::record::time::Written;
 use crate::record::{Level, Record, Time, Value};
 
@@ -19,7 +20,7 @@ pub enum Syslog {
 #[inline]
 pub fn parse<'a>(line: &'a str, syslog: Syslog, record: &mut Record<'a>) -> bool {
     let mut message = line;
-    let dated = leading_time(line).and_then(|(written, rest)| Some((written.resolve(record.clock)?, rest)));
+    let dated = leading_time(line).and_then(|(written, rest)| Some((record.calendar.resolve(written)?, rest)));
     if let Some((time, rest)) = dated {
         record.push_time("timestamp", time);
         message = without_separator(rest);
@@ -36,7 +37,7 @@ pub fn parse<'a>(line: &'a str, syslog: Syslog, record: &mut Record<'a>) -> bool
     if dated.is_some() {
         message = after_level.unwrap_or(message);
     } else if let Some((written, rest)) = after_level.and_then(leading_time)
-        && let Some(time) = written.resolve(record.clock)
+        && let Some(time) = record.calendar.resolve(written)
     {
         record.push_time("timestamp", time);
         message = without_separator(rest);
@@ -59,7 +60,7 @@ pub fn parse<'a>(line: &'a str, syslog: Syslog, record: &mut Record<'a>) -> bool
 }
 
 /// The time that opens `line`, bare or in brackets, and what follows it.
-#[inline]
+#[inline(always)]
 pub fn leading_time(line: &str) -> Option<(Written, &str)> {
     let inner = line.strip_prefix('[');
     let (written, length) = Written::read(inner.unwrap_or(line).as_bytes())?;
@@ -74,7 +75,7 @@ fn inner_time(line: &str, record: &Record<'_>) -> Option<Time> {
         |&at: &usize| ![" at", " on", " to", " until", " since", " from"].iter().any(|word| line[..at].ends_with(word));
     let mut times = starts.filter(is_own).filter_map(|at| Written::read(&line.as_bytes()[at + 1..]));
     // What stands before it may well give a year, so none is assumed.
-    times.find(|(written, _)| written.has_year())?.0.resolve(record.clock)
+    record.calendar.resolve(times.find(|(written, _)| written.has_year())?.0)
 }
 
 #[inline]
@@ -86,7 +87,7 @@ fn without_separator(text: &str) -> &str {
 }
 
 /// After a time in syslog's own layouts, two words and a colon are host and program. After any other, only with a pid.
-#[inline]
+#[inline(always)]
 fn syslog_heading<'a>(time: &str, rest: &'a str, syslog: Syslog) -> Option<Heading<'a>> {
     let is_traditional = time.len() <= 22 && time.starts_with(|first: char| first.is_ascii_uppercase());
     let is_rsyslog = matches!(time.as_bytes(), [_, _, _, _, _, _, _, _, _, _, b'T', .., b'+' | b'-', _, _, b':', _, _]);
@@ -143,14 +144,16 @@ pub fn level_word(word: &[u8]) -> Option<Level> {
 /// so it counts only as the first.
 #[inline]
 pub fn find_level(text: &str, after_time: bool) -> Option<Found> {
+    static GAP: Class = Class::of(b" \t|]");
+    static WORD_END: Class = Class::of(b" \t|]\n");
     let bytes = &text.as_bytes()[..text.len().min(400)];
     let (mut end, mut words, mut numbers_only) = (0, 0, true);
-    // Past the first word, a level has a capital or one of these beside it. Without an early exit this is vectorised.
-    let has_mark = bytes.iter().fold(false, |found, byte| found | matches!(byte, b'A'..=b'[' | b'<' | b'='));
-    while words < if has_mark { WORDS_SEARCHED } else { 1 } {
-        let gap = bytes[end..].iter().position(|byte| !matches!(byte, b' ' | b'\t' | b'|' | b']'))?;
+    // Past the first word, a level has a capital or one of these beside it.
+    let has_mark = || any_byte(bytes, |byte| (b'A'..=b'[').contains(&byte) | (byte == b'<') | (byte == b'='));
+    while words < WORDS_SEARCHED && (words != 1 || has_mark()) {
+        let gap = bytes[end..].iter().position(|&byte| !GAP.has(byte))?;
         let start = end + gap;
-        let length = bytes[start..].iter().position(|byte| matches!(byte, b' ' | b'\t' | b'|' | b']' | b'\n'));
+        let length = bytes[start..].iter().position(|&byte| WORD_END.has(byte));
         end = length.map_or(bytes.len(), |length| start + length.max(1));
         let word = &bytes[start..end];
         if words == 0

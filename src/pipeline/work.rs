@@ -11,7 +11,7 @@ use crate::enrich::Enricher;
 use crate::filter::Condition;
 use crate::fold::{Batch, Context};
 use crate::parse::Parser;
-use crate::record::{Clock, Record, Role, Value};
+use crate::record::{Calendar, Clock, Record, Role, Value};
 use crate::source::{BLOCK_SIZE, Backlog, Block};
 
 pub struct Plan {
@@ -70,7 +70,7 @@ impl Plan {
             if !Arc::ptr_eq(dialect, &origin.dialect) {
                 (dialect, parser) = (&origin.dialect, Parser::new(&origin.dialect));
             }
-            record.clock = clock;
+            record.calendar = Calendar::new(clock);
             for frame in &block.frames.all()[segment.frames.clone()] {
                 if !parser.parse(frame, &texts, &mut record) {
                     continue;

@@ -21,21 +21,27 @@ impl Level {
     /// A level's name or abbreviation, in any letter case.
     #[inline]
     pub fn from_word(word: &[u8]) -> Option<Self> {
-        // No name has a digit or punctuation, which turns most other words away.
-        word.iter().all(u8::is_ascii_alphabetic).then_some(())?;
-        let mut buffer = [0; 13];
-        let lower = buffer.get_mut(..word.len())?;
-        lower.iter_mut().zip(word).for_each(|(lower, byte)| *lower = byte.to_ascii_lowercase());
-        Some(match &*lower {
-            b"trace" | b"trc" | b"trce" | b"verbose" | b"vrb" | b"finer" | b"finest" => Self::Trace,
-            b"debug" | b"dbg" | b"dbug" | b"debu" | b"fine" => Self::Debug,
-            b"info" | b"inf" | b"information" | b"informational" | b"notice" | b"note" => Self::Info,
-            b"warn" | b"warning" | b"wrn" => Self::Warn,
-            b"error" | b"err" | b"eror" | b"erro" | b"severe" => Self::Error,
-            b"fatal" | b"ftl" | b"fata" | b"crit" | b"critical" | b"panic" | b"dpanic" => Self::Fatal,
-            b"alert" | b"emerg" | b"emergency" => Self::Fatal,
-            _ => return None,
-        })
+        let among = |names: &[&str], level| {
+            names.iter().any(|name| name.as_bytes().eq_ignore_ascii_case(word)).then_some(level)
+        };
+        match word.first()?.to_ascii_lowercase() {
+            b'a' => among(&["alert"], Self::Fatal),
+            b'c' => among(&["crit", "critical"], Self::Fatal),
+            b'd' => among(&["debug", "dbg", "dbug", "debu"], Self::Debug).or_else(|| among(&["dpanic"], Self::Fatal)),
+            b'e' => among(&["error", "err", "eror", "erro"], Self::Error)
+                .or_else(|| among(&["emerg", "emergency"], Self::Fatal)),
+            b'f' => among(&["fatal", "ftl", "fata"], Self::Fatal)
+                .or_else(|| among(&["fine"], Self::Debug))
+                .or_else(|| among(&["finer", "finest"], Self::Trace)),
+            b'i' => among(&["info", "inf", "information", "informational"], Self::Info),
+            b'n' => among(&["notice", "note"], Self::Info),
+            b'p' => among(&["panic"], Self::Fatal),
+            b's' => among(&["severe"], Self::Error),
+            b't' => among(&["trace", "trc", "trce"], Self::Trace),
+            b'v' => among(&["verbose", "vrb"], Self::Trace),
+            b'w' => among(&["warn", "warning", "wrn"], Self::Warn),
+            _ => None,
+        }
     }
 
     /// The letters of klog, logcat and MongoDB.

@@ -3,6 +3,7 @@
 //! Text stays escaped and times stay unparsed until something asks. Whatever has to be derived lives in the block's
 //! arena, so nothing here touches the heap once the field list has grown to the widest record.
 
+pub mod bytes;
 pub mod json;
 mod level;
 mod path;
@@ -23,7 +24,7 @@ pub use path::FieldPath;
 pub use roles::Role;
 use roles::Roles;
 pub use text::{Words, cut, grouped, harmless};
-pub use time::{Clock, Time};
+pub use time::{Calendar, Clock, Time};
 pub use value::{Value, escape, unescape_into, write_integer, write_string};
 pub use write::write_fields;
 
@@ -47,7 +48,7 @@ struct Verbatim<'a> {
 
 pub struct Record<'a> {
     pub arena: &'a Bump,
-    pub clock: &'a Clock,
+    pub calendar: Calendar<'a>,
     fields: Vec<Field<'a>>,
     /// How many fields at the end come from enrichment. They hide the record's own fields of the same name.
     added: usize,
@@ -60,7 +61,15 @@ pub struct Record<'a> {
 impl<'a> Record<'a> {
     pub fn new(arena: &'a Bump, clock: &'a Clock) -> Self {
         let fields = Vec::with_capacity(NARROW);
-        Self { arena, clock, fields, added: 0, verbatim: None, roles: Cell::new(None), seen: HashMap::new() }
+        Self {
+            arena,
+            calendar: Calendar::new(clock),
+            fields,
+            added: 0,
+            verbatim: None,
+            roles: Cell::new(None),
+            seen: HashMap::new(),
+        }
     }
 
     #[inline]
@@ -72,7 +81,7 @@ impl<'a> Record<'a> {
     }
 
     pub fn copy_from(&mut self, other: &Self) -> &mut Self {
-        self.clock = other.clock;
+        self.calendar.clone_from(&other.calendar);
         self.fields.clone_from(&other.fields);
         self.added = other.added;
         self.verbatim = other.verbatim;
@@ -109,7 +118,7 @@ impl<'a> Record<'a> {
 
     #[inline]
     pub fn push_time(&mut self, key: &'a str, time: Time) {
-        self.push(key, Value::Escaped(time.format(self.arena)));
+        self.push(key, Value::Escaped(self.calendar.format(time, self.arena)));
     }
 
     pub fn push_level(&mut self, level: Level) {

@@ -92,13 +92,13 @@ impl<'a> Record<'a> {
     }
 
     pub fn time(&self) -> Option<Time> {
-        self.own_time().or_else(|| Time::from_field(self.field("_time")?.raw(), self.clock))
+        self.own_time().or_else(|| self.calendar.read_field(self.field("_time")?.raw()))
     }
 
     /// The time in the field that plays that part.
     #[inline]
     pub fn own_time(&self) -> Option<Time> {
-        Time::from_field(self.role(Role::Timestamp)?.raw(), self.clock)
+        self.calendar.read_field(self.role(Role::Timestamp)?.raw())
     }
 
     /// The level that the record states.

@@ -14,7 +14,7 @@ fn times_are_read_in_common_layouts() {
     let clock = berlin_at("2027-01-01T00:10:00Z");
     let check = |text: &str, want: Option<&str>| {
         assert_eq!(
-            Time::from_field(text, &clock).map(|time| time.format(&Bump::new()).to_owned()).as_deref(),
+            Calendar::new(&clock).read_field(text).map(|time| time.format(&Bump::new()).to_owned()).as_deref(),
             want,
             "{text}"
         );
@@ -42,7 +42,7 @@ fn times_are_read_in_common_layouts() {
 #[test]
 fn a_missing_year_and_zone_are_those_of_the_event() {
     let check = |now: &str, text: &str, want: &str| {
-        assert_eq!(Time::from_field(text, &berlin_at(now)).unwrap().format(&Bump::new()), want);
+        assert_eq!(Calendar::new(&berlin_at(now)).read_field(text).unwrap().format(&Bump::new()), want);
     };
     check("2027-01-01T00:10:00Z", "Dec 31 23:59:59", "2026-12-31T22:59:59Z");
     check("2026-12-31T23:10:00Z", "Jan  1 00:05:00", "2026-12-31T23:05:00Z");

@@ -4,6 +4,7 @@ use bumpalo::Bump;
 use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 
 use super::Field;
+use super::bytes::{any_byte, is_special};
 use super::json::{Walk, next_special};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -134,7 +135,7 @@ pub fn write_integer(number: u64, out: &mut Vec<u8>) {
 #[inline]
 pub fn escape<'a>(text: &'a str, arena: &'a Bump) -> &'a str {
     thread_local!(static QUOTED: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) });
-    if next_special(text.as_bytes(), 0).is_none() {
+    if !any_byte(text.as_bytes(), is_special) {
         return text;
     }
     QUOTED.with_borrow_mut(|quoted| {

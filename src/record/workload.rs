@@ -2,9 +2,12 @@
 
 use std::path::Path;
 
+use super::bytes::Class;
+
 /// The characters of generated suffixes: no vowels, so that they spell no words.
 fn is_generated(part: &str) -> bool {
-    part.bytes().all(|byte| matches!(byte, b'b'..=b'd' | b'f'..=b'h' | b'j'..=b'n' | b'p'..=b't' | b'v'..=b'x' | b'z' | b'2' | b'4'..=b'9'))
+    static GENERATED: Class = Class::of(b"bcdfghjklmnpqrstvwxz2456789");
+    part.bytes().all(|byte| GENERATED.has(byte))
 }
 
 fn is_number(part: &str) -> bool {

@@ -1,6 +1,6 @@
 //! Writes fields as JSON. A record is many very short pieces, so the cost lies in each piece and not in its bytes.
 
-use super::json::next_special;
+use super::bytes::{any_byte, is_special};
 use super::{Field, Value, write_string};
 
 /// Appends `fields` to the object that is open at the end of `out`.
@@ -22,7 +22,7 @@ pub fn write_fields(mut fields: &[Field<'_>], out: &mut Vec<u8>) {
             pen.put(b"\":");
             match field.value {
                 Value::Json(json) => pen.put(json.as_bytes()),
-                Value::Text(text) if next_special(text.as_bytes(), 0).is_some() => {
+                Value::Text(text) if any_byte(text.as_bytes(), is_special) => {
                     unescaped = Some(text);
                     break;
                 }

@@ -3,7 +3,12 @@
 use serde::{Deserialize, Serialize};
 
 use crate::parse::scan::span;
+use crate::record::bytes::Class;
 use crate::record::time::Written;
+
+static KIND: Class = Class::alphanumeric_and(b".");
+static NAME: Class = Class::alphanumeric_and(b"-.:_/@");
+static REASON: Class = Class::alphanumeric_and(b"-.:_");
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Column {
@@ -82,7 +87,7 @@ impl Column {
     }
 
     /// The length of the cell at the start of `text`, if one of this column's shape stands there.
-    #[inline]
+    #[inline(always)]
     pub fn take(&self, text: &str, hints: Hints) -> Option<usize> {
         let first = *text.as_bytes().first()?;
         if first == b'<' || (first == b'-' && hints.delimited) {
@@ -103,14 +108,11 @@ impl Column {
             Self::Type if hints.delimited => capitalised(text)?,
             Self::Type => ["Normal", "Warning", "Error"].iter().find_map(|name| text.strip_prefix(name))?,
             Self::Kind => capitalised(text)?,
-            Self::Reason if first.is_ascii_alphabetic() => {
-                span(text, |b| b.is_ascii_alphanumeric() || b"_-.:".contains(&b)).1
-            }
+            Self::Reason if first.is_ascii_alphabetic() => REASON.split(text).1,
             Self::Status if first.is_ascii_uppercase() => &text[word(text).len()..],
             Self::Namespace => span(text, |byte| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'-').1,
             Self::Name if first.is_ascii_alphanumeric() => name(text),
-            Self::Object if first.is_ascii_alphabetic() => match span(text, |b| b.is_ascii_alphanumeric() || b == b'.')
-            {
+            Self::Object if first.is_ascii_alphabetic() => match KIND.split(text) {
                 (_, rest) if rest.starts_with('/') => name(rest),
                 (kind, _) if hints.delimited || kind == "node" => name(text),
                 _ => return None,
@@ -158,7 +160,7 @@ fn capitalised(text: &str) -> Option<&str> {
 
 #[inline]
 fn name(text: &str) -> &str {
-    span(text, |byte| byte.is_ascii_alphanumeric() || matches!(byte, b'-' | b'.' | b':' | b'_' | b'/' | b'@')).1
+    NAME.split(text).1
 }
 
 /// `kubelet`, `kubelet, node` or `{kubelet node}`. The hard part is to tell it from a message's first word.
@@ -183,7 +185,7 @@ fn source(text: &str, hints: Hints) -> Option<&str> {
 }
 
 /// Reads kubectl's `2d23h`. The seconds are `None` for `<unknown>` and `<invalid>`.
-#[inline]
+#[inline(always)]
 pub fn duration(text: &str) -> Option<(Option<u64>, &str)> {
     if text.starts_with('<') {
         return ["<unknown>", "<invalid>"].iter().find_map(|mark| Some((None, text.strip_prefix(mark)?)));
@@ -199,7 +201,9 @@ pub fn duration(text: &str) -> Option<(Option<u64>, &str)> {
             Some(b'y') => 365 * 86_400,
             _ => break,
         };
-        total = Some(total.unwrap_or(0) + number.parse::<u64>().ok()? * unit);
+        total = Some(
+            total.unwrap_or(0) + number.bytes().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')) * unit,
+        );
         rest = &after[1..];
     }
     total.map(|total| (Some(total), rest))
@@ -214,7 +218,7 @@ pub struct Age {
 }
 
 impl Age {
-    #[inline]
+    #[inline(always)]
     pub fn read(text: &str) -> Option<(Self, &str)> {
         let (seconds, rest) = duration(text)?;
         let series = || {

@@ -69,7 +69,8 @@ impl<'a> Event<'a> {
 
     fn times(&self, record: &Record<'_>) -> [Option<Time>; 2] {
         let real = |time: Option<Time>| time.filter(|time| time.second > 0);
-        let ago = |age: Option<u64>| Time::from_second(record.clock.taken?.as_second() - i64::try_from(age?).ok()?);
+        let ago =
+            |age: Option<u64>| Time::from_second(record.calendar.clock.taken?.as_second() - i64::try_from(age?).ok()?);
         let last = real(self.last_seen).or(ago(self.age));
         let only = last.filter(|_| self.count == Some(1));
         let created = || split_name(self.own_name).map(|(_, created)| created);
@@ -121,7 +122,7 @@ pub fn fill_from_event_json<'a>(json: Value<'a>, record: &mut Record<'a>) {
     };
     let text = |paths: &[&str]| paths.iter().find_map(|path| get(path)).map_or("", |value| value.text(record.arena));
     let time = |paths: &[&str]| {
-        paths.iter().find_map(|path| Time::from_field(get(path)?.raw(), record.clock).filter(|time| time.second > 0))
+        paths.iter().find_map(|path| record.calendar.read_field(get(path)?.raw()).filter(|time| time.second > 0))
     };
     let Some(object) = get("involvedObject").or(get("regarding")).filter(|object| object.is_object()) else { return };
     if !matches!(text(&["kind"]), "Event" | "") || get("metadata").is_none() {

@@ -3,7 +3,7 @@
 use super::column::{self, Age, Column, is_absent};
 use super::event::{Event, split_name};
 use super::header::{Layout, Resource};
-use crate::record::{Level, Record, Time, Value, workload};
+use crate::record::{Level, Record, Value, workload};
 
 pub fn fill<'a>(layout: &'a Layout, cells: impl Iterator<Item = &'a str> + Clone, record: &mut Record<'a>) {
     let row = layout.columns.iter().zip(cells);
@@ -12,6 +12,7 @@ pub fn fill<'a>(layout: &'a Layout, cells: impl Iterator<Item = &'a str> + Clone
         Resource::Pod => pod(row.clone(), record),
         Resource::Other => {}
     }
+    let known = record.fields().len();
     for (column, cell) in row {
         let (Column::Word(key) | Column::Text(key)) = column else { continue };
         match column::duration(cell) {
@@ -20,7 +21,9 @@ pub fn fill<'a>(layout: &'a Layout, cells: impl Iterator<Item = &'a str> + Clone
             _ => record.push(key, Value::Text(cell)),
         }
     }
-    record.make_keys_unique();
+    if record.fields().len() > known {
+        record.make_keys_unique();
+    }
 }
 
 fn event<'a>(layout: &'a Layout, row: impl Iterator<Item = (&'a Column, &'a str)>, record: &mut Record<'a>) {
@@ -39,11 +42,11 @@ fn event<'a>(layout: &'a Layout, row: impl Iterator<Item = (&'a Column, &'a str)
                     event.first_age = event.first_age.or(age.first_seconds);
                     event.count = event.count.or(age.count);
                 }
-                None => event.last_seen = Time::from_field(cell, record.clock),
+                None => event.last_seen = record.calendar.read_field(cell),
             },
             Column::FirstSeen => match age() {
                 Some(age) => event.first_age = age.seconds,
-                None => event.first_seen = Time::from_field(cell, record.clock),
+                None => event.first_seen = record.calendar.read_field(cell),
             },
             Column::Count => event.count = cell.parse().ok(),
             Column::Namespace => event.namespace = cell,

@@ -39,32 +39,36 @@ pub enum Part<'p> {
 
 type Emit<'e> = dyn FnMut(Part<'_>) + 'e;
 
-/// A quick test that spares ordinary log lines a closer look.
-#[inline]
-pub fn may_concern(line: &[u8]) -> bool {
-    static WORDS: Words = Words::new(&[
-        "REASON",
-        "Reason",
-        "RESTARTS",
-        "Normal",
-        "Warning",
-        "Name:",
-        "Namespace:",
-        "Roles:",
-        "Labels:",
-        "kubectl",
-    ]);
+/// A line needs a closer look only if it has one of these, ends like a header, or shows a pod's readiness.
+pub static TELLING_WORDS: Words = Words::new(&[
+    "REASON",
+    "Reason",
+    "RESTARTS",
+    "Normal",
+    "Warning",
+    "Name:",
+    "Namespace:",
+    "Roles:",
+    "Labels:",
+    "kubectl",
+]);
+
+#[inline(always)]
+pub fn ends_like_header(line: &[u8]) -> bool {
     let ending = line.trim_ascii_end().rchunks(8).next().unwrap_or(&[]);
-    let ends_like_header =
-        matches!(ending, [.., b'A'..=b'Z' | b')' | b'%' | b'|']) && !ending.iter().any(u8::is_ascii_lowercase);
-    let is_readiness = |slash: usize| {
+    matches!(ending, [.., b'A'..=b'Z' | b')' | b'%' | b'|']) && !ending.iter().any(u8::is_ascii_lowercase)
+}
+
+/// Whether one of the first slashes is that of a `1/1`.
+pub fn shows_readiness(line: &[u8], first_slash: usize) -> bool {
+    let later = memchr::memchr_iter(b'/', &line[first_slash + 1..]).take(3).map(|at| first_slash + 1 + at);
+    std::iter::once(first_slash).chain(later).any(|slash| {
         matches!(
             line[slash.saturating_sub(1)..],
             [b'0'..=b'9', b'/', b'0'..=b'9', b' ' | b'\t' | 0xc2, ..]
                 | [b'0'..=b'9', b'/', _, b'0'..=b'9', b' ', b' ', ..]
         )
-    };
-    ends_like_header || memchr::memchr_iter(b'/', line).take(4).any(is_readiness) || WORDS.find(line).is_some()
+    })
 }
 
 #[derive(Debug, Default, Serialize, Deserialize)]

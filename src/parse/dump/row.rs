@@ -101,7 +101,7 @@ impl<'r> Reader<'r> {
     /// Where the word after the one at `at` begins.
     #[inline]
     pub fn next_word(&self, text: &str, at: usize) -> usize {
-        let length = memchr::memchr2(b' ', b'\t', &text.as_bytes()[at..]);
+        let length = text.as_bytes()[at..].iter().position(|byte| matches!(byte, b' ' | b'\t'));
         length.map_or(text.len(), |length| self.skip_space(text, at + length))
     }
 

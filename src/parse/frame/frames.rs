@@ -7,6 +7,7 @@ use bumpalo::Bump;
 use bumpalo::collections::String as ArenaString;
 
 use super::envelope::Envelope;
+use super::marks::{Lookout, Mark};
 use crate::parse::csv::Header;
 use crate::parse::dump::{Cell, Layout};
 
@@ -53,6 +54,13 @@ pub struct Frame {
     pub envelope: Option<Envelope<Span>>,
 }
 
+/// A line in the block that is being framed. It means nothing once that is done.
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Lent {
+    text: Span,
+    envelope: Option<Envelope<Span>>,
+}
+
 #[derive(Debug, Default)]
 pub struct Frames {
     frames: Vec<Frame>,
@@ -85,7 +93,7 @@ impl Frames {
     }
 
     pub fn output<'b>(&'b mut self, raw: &'b [u8]) -> Output<'b> {
-        Output { raw, frames: self }
+        Output { raw, frames: self, lookout: Lookout::default() }
     }
 
     /// Checks the encoding once for the whole block.
@@ -99,23 +107,65 @@ impl Frames {
 pub struct Output<'b> {
     raw: &'b [u8],
     frames: &'b mut Frames,
+    lookout: Lookout,
 }
 
-impl Output<'_> {
-    #[inline]
+impl<'b> Output<'b> {
+    /// Where `text` begins, if it is a part of the block.
+    #[inline(always)]
+    fn offset(&self, text: &[u8]) -> Option<usize> {
+        Some(text.as_ptr().addr().wrapping_sub(self.raw.as_ptr().addr())).filter(|&start| start < self.raw.len())
+    }
+
+    #[inline(always)]
     fn span(&mut self, text: &[u8]) -> Span {
-        let mut start = text.as_ptr().addr().wrapping_sub(self.raw.as_ptr().addr());
-        if start >= self.raw.len() {
-            start = SPILLED + self.frames.spill.len();
-            self.frames.spill.extend_from_slice(text);
-        }
+        let start = self.offset(text).unwrap_or_else(|| self.spill(text));
         Span { start: start as u32, length: text.len() as u32 }
     }
 
-    #[inline]
+    fn spill(&mut self, text: &[u8]) -> usize {
+        self.frames.spill.extend_from_slice(text);
+        SPILLED + self.frames.spill.len() - text.len()
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, text: &[u8], shape: Shape, envelope: Option<Envelope<&[u8]>>) {
-        let frame = Frame { text: self.span(text), shape, envelope: envelope.map(|it| it.map(|part| self.span(part))) };
-        self.frames.frames.push(frame);
+        let (text, envelope) = (self.span(text), envelope.map(|it| it.map(|part| self.span(part))));
+        self.frames.frames.push(Frame { text, shape, envelope });
+    }
+
+    /// Notes a line that lies in the block, so that it can wait without being copied.
+    #[inline(always)]
+    pub(super) fn lend(&self, line: &[u8], envelope: Option<Envelope<&[u8]>>) -> Option<Lent> {
+        let span = |text: &[u8]| {
+            let start = if text.is_empty() { 0 } else { self.offset(text)? };
+            Some(Span { start: start as u32, length: text.len() as u32 })
+        };
+        let envelope = match envelope {
+            Some(Envelope { stream, time, attrs }) => Some(Envelope { stream, time: span(time)?, attrs: span(attrs)? }),
+            None => None,
+        };
+        Some(Lent { text: span(line)?, envelope })
+    }
+
+    #[inline(always)]
+    pub(super) fn lent(&self, Lent { text, envelope }: Lent) -> (&'b [u8], Option<Envelope<&'b [u8]>>) {
+        let bytes = |span: Span| &self.raw[span.start as usize..][..span.length as usize];
+        (bytes(text), envelope.map(|it| it.map(bytes)))
+    }
+
+    #[inline(always)]
+    pub(super) fn push_lent(&mut self, Lent { text, envelope }: Lent) {
+        self.frames.frames.push(Frame { text, shape: Shape::Line, envelope });
+    }
+
+    /// Where the first `mark` in `line` is.
+    #[inline(always)]
+    pub(super) fn find(&mut self, mark: Mark, line: &[u8]) -> Option<usize> {
+        match self.offset(line) {
+            Some(start) => self.lookout.find(mark, self.raw, start..start + line.len()),
+            None => mark.search(line),
+        }
     }
 
     pub(super) fn push_row(

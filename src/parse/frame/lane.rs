@@ -6,6 +6,7 @@ use super::csv::Csv;
 use super::document::{self, Document};
 use super::envelope::{Content, Envelope, Kept, Stream, Wrapped};
 use super::lines::without_return;
+use super::marks::Mark;
 use super::partial::Partial;
 use super::trace::Joiner;
 use super::{Output, Patience, Shape};
@@ -94,8 +95,12 @@ impl Lane {
         self.content.prose.end_document_line(dialect, out);
     }
 
+    pub fn end_block(&mut self, out: &mut Output<'_>) {
+        self.content.prose.joiner.own(out);
+    }
+
     pub fn holds_text(&self) -> bool {
-        self.content.prose.joiner.held() > 0
+        !self.content.prose.joiner.is_empty()
     }
 
     #[inline]
@@ -135,7 +140,7 @@ impl Lines {
         } else if !in_table && is_self_contained(line, dialect) {
             self.prose.joiner.flush(out);
             out.push(line, Shape::Line, envelope);
-        } else if memchr::memchr(0x1b, line).is_some() {
+        } else if out.find(Mark::Escape, line).is_some() {
             self.text(&scan::without_colours(line), in_table, envelope, dialect, out);
         } else {
             self.text(line, in_table, envelope, dialect, out);
@@ -144,7 +149,12 @@ impl Lines {
 
     #[inline]
     fn text(&mut self, line: &[u8], in_table: bool, envelope: Wrapping<'_>, dialect: &Dialect, out: &mut Output<'_>) {
-        if !(in_table || (dialect.allows(Format::Table) && dump::may_concern(line))) {
+        let mut may_be_table = || {
+            dump::ends_like_header(line)
+                || out.find(Mark::Slash, line).is_some_and(|slash| dump::shows_readiness(line, slash))
+                || out.find(Mark::TableWord, line).is_some()
+        };
+        if !(in_table || (dialect.allows(Format::Table) && may_be_table())) {
             return self.prose.line(line, envelope, dialect, out);
         }
         let (dump, kept) = &mut **self.dump.get_or_insert_default();
@@ -195,8 +205,8 @@ impl Prose {
     #[inline]
     fn line(&mut self, line: &[u8], envelope: Wrapping<'_>, dialect: &Dialect, out: &mut Output<'_>) {
         if self.document.is_none() {
-            let may_open = || dialect.allows(Format::Json) && !self.joiner.would_take(line, &dialect.multiline);
-            if !(document::opens(line) && may_open()) {
+            let opens = document::opens(line) && dialect.allows(Format::Json);
+            if !opens || self.joiner.would_take(line, &dialect.multiline, out) {
                 return self.text(line, envelope, dialect, out);
             }
             self.joiner.flush(out);

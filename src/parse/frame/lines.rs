@@ -29,6 +29,7 @@ impl Lines {
             }
         }
         self.extend(&bytes[start..], framer, dialect, out);
+        framer.end_block(out);
     }
 
     pub fn is_mid_line(&self) -> bool {

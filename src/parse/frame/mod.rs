@@ -13,6 +13,7 @@ mod envelope;
 mod frames;
 mod lane;
 mod lines;
+mod marks;
 mod partial;
 mod trace;
 
@@ -100,6 +101,11 @@ impl Framer {
             waiting.for_each(|other| other.flush(Patience::Short, dialect, out));
             out.move_back(after, before + usize::from(held_earlier));
         }
+    }
+
+    /// Copies what still waits out of the block.
+    fn end_block(&mut self, out: &mut Output<'_>) {
+        self.lanes.iter_mut().for_each(|lane| lane.end_block(out));
     }
 
     /// How long the framer will wait before it wants [`Self::flush`]; `None` if it holds nothing.

@@ -1,15 +1,15 @@
 //! Joins stack traces and other continuation lines to the line before them.
 
-use std::sync::LazyLock;
-
-use memchr::memmem::Finder;
 use serde::{Deserialize, Serialize};
 
 use super::envelope::Envelope;
+use super::frames::Lent;
+use super::marks::Mark;
 use super::partial::Partial;
 use super::{Output, Shape};
 use crate::parse::{Multiline, text};
 use crate::record::Level;
+use crate::record::bytes::Class;
 
 /// How far the held lines have shown what they are.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
@@ -32,6 +32,9 @@ enum Trace {
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Joiner {
     text: Partial,
+    /// Stands in for `text` while that is one line of the block that is being framed.
+    #[serde(skip)]
+    lent: Option<Lent>,
     joined: bool,
     trace: Trace,
     /// Blank lines since the last one held. They are kept if the record goes on.
@@ -44,13 +47,27 @@ impl Joiner {
     }
 
     #[inline]
-    pub fn holds_single_line(&self) -> bool {
-        !self.text.is_empty() && !self.joined
+    pub fn is_empty(&self) -> bool {
+        self.lent.is_none() && self.text.is_empty()
     }
 
     #[inline]
+    pub fn holds_single_line(&self) -> bool {
+        !self.is_empty() && !self.joined
+    }
+
+    /// Copies a lent line out of its block.
+    pub fn own(&mut self, out: &mut Output<'_>) {
+        if let Some((line, envelope)) = self.lent.take().map(|lent| out.lent(lent)) {
+            self.text.push(line, envelope, out);
+        }
+    }
+
+    #[inline(always)]
     pub fn flush(&mut self, out: &mut Output<'_>) {
-        if !self.text.is_empty() {
+        if let Some(lent) = self.lent.take() {
+            out.push_lent(lent);
+        } else if !self.text.is_empty() {
             self.text.emit(if std::mem::take(&mut self.joined) { Shape::Lines } else { Shape::Line }, out);
         }
     }
@@ -64,49 +81,52 @@ impl Joiner {
         if let Multiline::Off = rule {
             return out.push(line, Shape::Line, envelope);
         }
-        if let Some(trace) = self.continued(line, rule) {
+        if let Some(trace) = self.continued(line, rule, out) {
+            self.own(out);
             for _ in 0..=self.blanks {
                 self.text.push(b"\n", envelope, out);
             }
             (self.trace, self.joined) = (trace, true);
         } else {
             self.flush(out);
-            self.trace = heading(line).unwrap_or_default();
+            (self.trace, self.lent) = (heading(line).unwrap_or_default(), out.lend(line, envelope));
         }
-        self.text.push(line, envelope, out);
+        if self.lent.is_none() {
+            self.text.push(line, envelope, out);
+        }
         self.blanks = 0;
     }
 
-    pub fn would_take(&self, line: &[u8], rule: &Multiline) -> bool {
-        matches!(rule, Multiline::FirstLine(_)) || self.continued(line, rule).is_some()
+    pub fn would_take(&self, line: &[u8], rule: &Multiline, out: &mut Output<'_>) -> bool {
+        matches!(rule, Multiline::FirstLine(_)) || self.continued(line, rule, out).is_some()
     }
 
     /// If `line` goes on with the held text, what that text then is.
-    #[inline]
-    fn continued(&self, line: &[u8], rule: &Multiline) -> Option<Trace> {
+    #[inline(always)]
+    fn continued(&self, line: &[u8], rule: &Multiline, out: &mut Output<'_>) -> Option<Trace> {
+        let held = self.lent.map_or(self.text.bytes(), |lent| out.lent(lent).0);
         match rule {
-            _ if self.text.is_empty() => None,
+            _ if held.is_empty() => None,
             Multiline::Off => None,
             Multiline::FirstLine(first) => (!first.is_match(line)).then_some(Trace::None),
-            Multiline::Auto if matches!(line[0], b' ' | b'\t') => self.continued_by_indented(line),
-            Multiline::Auto if line[0].is_ascii_digit() && self.trace == Trace::None => {
-                is_postgres_detail(line).then_some(self.trace)
-            }
-            Multiline::Auto => self.continued_at_margin(line),
+            Multiline::Auto if matches!(line[0], b' ' | b'\t') => self.continued_by_indented(held, line),
+            Multiline::Auto if is_postgres_detail(line, out) => Some(self.trace),
+            Multiline::Auto if line[0].is_ascii_digit() && self.trace == Trace::None => None,
+            Multiline::Auto => self.continued_at_margin(held, line),
         }
     }
 
-    fn continued_by_indented(&self, line: &[u8]) -> Option<Trace> {
+    fn continued_by_indented(&self, held: &[u8], line: &[u8]) -> Option<Trace> {
         let indent = |line: &[u8]| line.len() - line.trim_ascii_start().len();
         let content = line.trim_ascii();
         let is_frame = content.starts_with(b"at ");
         let stands_alone = || matches!(content, [b'{', b'"', .., b'}']) || is_dated(content);
-        let joins = indent(line) > indent(self.text.bytes())
+        let joins = indent(line) > indent(held)
             && (self.trace != Trace::None || is_frame || (self.blanks == 0 && !stands_alone()));
         joins.then_some(if is_frame && self.trace == Trace::None { Trace::Exception } else { self.trace })
     }
 
-    fn continued_at_margin(&self, line: &[u8]) -> Option<Trace> {
+    fn continued_at_margin(&self, held: &[u8], line: &[u8]) -> Option<Trace> {
         let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes()));
         let stays = match self.trace {
             _ if starts(&["Caused by:", "Suppressed: ", "--- End of ", "DETAIL:  ", "HINT:  "]) => true,
@@ -114,7 +134,7 @@ impl Joiner {
             Trace::PythonDone if starts(&["During handling of the above", "The above exception was the direct"]) => {
                 true
             }
-            Trace::PythonDone if self.text.bytes().ends_with(b":") && starts(&["Traceback ("]) => {
+            Trace::PythonDone if held.ends_with(b":") && starts(&["Traceback ("]) => {
                 return Some(Trace::PythonFrames);
             }
             Trace::RustHeading if self.blanks == 0 && !is_dated(line) => return Some(Trace::Rust),
@@ -130,12 +150,12 @@ impl Joiner {
             Trace::Exception => line == b"}" || starts(&["Node.js v", "... "]),
             _ => false,
         };
-        if stays || is_postgres_detail(line) {
+        if stays {
             return Some(self.trace);
         }
         // A trace explains a failure. Joined to a line that reports none, it would hide behind that line's level.
         let trace = heading(line).filter(|_| self.trace == Trace::None)?;
-        let held = &self.text.bytes()[..self.held().min(400)];
+        let held = &held[..held.len().min(400)];
         let held = held.utf8_chunks().next().map_or("", |chunk| chunk.valid());
         let after_time = text::leading_time(held).map(|(_, rest)| rest);
         let klog = || matches!(held.as_bytes(), [b'I', b'0'..=b'9', b'0'..=b'9', ..]).then_some(Level::Info);
@@ -149,7 +169,7 @@ fn is_dated(line: &[u8]) -> bool {
 }
 
 /// The kind of trace that `line` opens.
-#[inline]
+#[inline(always)]
 fn heading(line: &[u8]) -> Option<Trace> {
     if line.ends_with(b"PRIVATE KEY-----") && memchr::memmem::find(line, b"-----BEGIN ").is_some() {
         return Some(Trace::PrivateKey);
@@ -175,7 +195,8 @@ fn heading(line: &[u8]) -> Option<Trace> {
 
 #[inline]
 fn dotted_name(line: &[u8]) -> &[u8] {
-    &line[..line.iter().take_while(|byte| byte.is_ascii_alphanumeric() || b"._$".contains(byte)).count()]
+    static NAME: Class = Class::alphanumeric_and(b"._$");
+    &line[..NAME.run(line)]
 }
 
 /// `KeyError: 'id'`, `java.io.EOFException`, `Error [ERR_X]: ...` or `SqlException (0x80131904): ...`.
@@ -191,10 +212,9 @@ fn is_go_call(line: &[u8]) -> bool {
     line.ends_with(b")") && line.iter().position(|&byte| byte == b'(').is_some_and(|at| !line[..at].contains(&b' '))
 }
 
-#[inline]
-fn is_postgres_detail(line: &[u8]) -> bool {
-    static LABEL_END: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(":  "));
-    LABEL_END.find(line).is_some_and(|at| {
+#[inline(always)]
+fn is_postgres_detail(line: &[u8], out: &mut Output<'_>) -> bool {
+    out.find(Mark::LabelEnd, line).is_some_and(|at| {
         [" DETAIL", " HINT", " CONTEXT", " STATEMENT", " QUERY", " LOCATION"]
             .iter()
             .any(|label| line[..at].ends_with(label.as_bytes()))
