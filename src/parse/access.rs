@@ -1,17 +1,16 @@
 //! The common and combined log formats of web servers.
 
 use super::scan::{self, word};
+use crate::record::json::next_special_or_space;
 use crate::record::{Record, Value};
 
 /// A quick look that tells the framer that no further line can belong to this one.
 #[inline]
 pub fn looks_complete(line: &[u8]) -> bool {
-    let after_client = || memchr::memchr(b' ', line).map(|at| &line[at..]);
-    matches!(line.last(), Some(b'"' | b'0'..=b'9' | b'-'))
-        && after_client().is_some_and(|rest| {
-            rest.starts_with(b" - - [")
-                || (rest.starts_with(b" - ") && rest.windows(3).take(90).any(|at| at == b"] \""))
-        })
+    let after_client = &line[next_special_or_space(line, 0).unwrap_or(0)..];
+    after_client.starts_with(b" - ")
+        && matches!(line.last(), Some(b'"' | b'0'..=b'9' | b'-'))
+        && (after_client.starts_with(b" - - [") || after_client.windows(3).take(90).any(|at| at == b"] \""))
 }
 
 #[inline]

@@ -3,6 +3,7 @@
 use csv_core::{ReadRecordResult, Reader, ReaderBuilder};
 use serde::{Deserialize, Serialize};
 
+use crate::record::bytes::{any_byte, is_special};
 use crate::record::{Record, Value};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -24,6 +25,7 @@ pub struct Cells {
 
 impl Cells {
     /// The row's cells, one after another, and where each ends.
+    #[inline]
     pub fn split(&mut self, row: &[u8], separator: u8) -> (&[u8], &[usize]) {
         self.reader.take_if(|(built_for, _)| *built_for != separator);
         let build = || ReaderBuilder::new().delimiter(separator).terminator(csv_core::Terminator::Any(b'\n')).build();
@@ -49,15 +51,15 @@ impl Cells {
         let Some(cells) = cells.map(|cells| &*record.arena.alloc_str(cells)) else {
             return record.push("message", Value::Text(row));
         };
-        let mut start = 0;
+        let (mut start, needs_escapes) = (0, any_byte(cells.as_bytes(), is_special));
         for (index, (key, &end)) in header.keys.iter().zip(ends).enumerate() {
             let cell = cells.get(std::mem::replace(&mut start, end)..end).unwrap_or("");
             let cell = cell.strip_prefix(' ').filter(|_| header.is_spaced).unwrap_or(cell);
+            let value = if needs_escapes { Value::Text(cell) } else { Value::Escaped(cell) };
             if !key.is_empty() {
-                record.push(key, Value::Text(cell));
+                record.push(key, value);
             } else if !cell.is_empty() {
-                record
-                    .push(bumpalo::format!(in record.arena, "column_{}", index + 1).into_bump_str(), Value::Text(cell));
+                record.push(bumpalo::format!(in record.arena, "column_{}", index + 1).into_bump_str(), value);
             }
         }
         record.make_keys_unique();

@@ -117,7 +117,7 @@ impl<'a> Parser<'a> {
                 record.push("_piece", Value::Json(mark.into_bump_str()));
             }
         }
-        if let Some(envelope) = &frame.envelope {
+        if let Some(envelope) = texts.envelope(frame) {
             record.push_absent("_stream", Value::Escaped(envelope.stream.name()));
             record.push_absent("_time", Value::Text(texts.text(envelope.time, record.arena)));
             if !envelope.attrs.is_empty() {
@@ -129,7 +129,8 @@ impl<'a> Parser<'a> {
 
     #[inline]
     fn line(&mut self, line: &'a str, record: &mut Record<'a>) {
-        if self.dialect.allows(Format::Json) && json::parse(line.trim_ascii(), record) {
+        let is_braced = line.trim_ascii_start().starts_with('{');
+        if is_braced && self.dialect.allows(Format::Json) && json::parse(line.trim_ascii(), record) {
             return;
         }
         if self.may_meet_colours && line.contains('\x1b') {
@@ -151,8 +152,8 @@ impl<'a> Parser<'a> {
             (Some(regex), _) => regex.parse(line, record),
             (None, Format::Auto) => {
                 logfmt::parse(line, logfmt::BareWords::AreProse, record)
-                    || access::parse(line, record)
                     || klog::parse(line, record)
+                    || access::parse(line, record)
                     || syslog::parse_with_priority(line, record)
                     || text::parse(line, text::Syslog::Recognised, record)
             }

@@ -7,8 +7,9 @@ use crate::record::{Field, Level, Record, Value, escape, object};
 
 #[inline]
 pub fn parse_with_priority<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
-    let parsed = line.starts_with('<') && prioritised(line, record).is_some();
-    if !parsed {
+    let plausible = line.starts_with('<');
+    let parsed = plausible && prioritised(line, record).is_some();
+    if plausible && !parsed {
         record.clear();
     }
     parsed
@@ -103,7 +104,7 @@ impl<'a> Heading<'a> {
     #[inline(always)]
     pub fn read(text: &'a str) -> Option<Self> {
         static HOST: Class = Class::alphanumeric_and(b"-._:/");
-        static APP: Class = Class::graphic_but(b"[:\"=");
+        static APP: Class = Class::graphic().without(b"[:\"=");
         let (host, rest) = HOST.split(text);
         let rest = rest.strip_prefix(' ').filter(|_| !host.is_empty() && !host.ends_with(':'))?.trim_ascii_start();
         let (app, rest) = APP.split(rest);

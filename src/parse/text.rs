@@ -4,7 +4,7 @@
 
 use super::scan;
 use super::syslog::Heading;
-use crate::record::bytes::{Class, any_byte};
+use crate::record::bytes::{Class, any_pair};
 use crate::record::time::Written;
 use crate::record::{Level, Record, Time, Value};
 
@@ -144,24 +144,24 @@ pub fn level_word(word: &[u8]) -> Option<Level> {
 /// so it counts only as the first.
 #[inline]
 pub fn find_level(text: &str, after_time: bool) -> Option<Found> {
+    static LETTER: Class = Class::alphanumeric_and(b"").without(b"0123456789");
     static GAP: Class = Class::of(b" \t|]");
     static WORD_END: Class = Class::of(b" \t|]\n");
     let bytes = &text.as_bytes()[..text.len().min(400)];
     let (mut end, mut words, mut numbers_only) = (0, 0, true);
-    // Past the first word, a level has a capital or one of these beside it.
-    let has_mark = || any_byte(bytes, |byte| (b'A'..=b'[').contains(&byte) | (byte == b'<') | (byte == b'='));
-    while words < WORDS_SEARCHED && (words != 1 || has_mark()) {
+    while words < WORDS_SEARCHED && (words != 1 || numbers_only || any_pair(bytes, may_mark_level)) {
         let gap = bytes[end..].iter().position(|&byte| !GAP.has(byte))?;
         let start = end + gap;
-        let length = bytes[start..].iter().position(|&byte| WORD_END.has(byte));
-        end = length.map_or(bytes.len(), |length| start + length.max(1));
+        let letters = LETTER.run(&bytes[start..]);
+        let others = bytes[start + letters..].iter().position(|&byte| WORD_END.has(byte));
+        end = others.map_or(bytes.len(), |others| start + (letters + others).max(1));
         let word = &bytes[start..end];
-        if words == 0
+        if (words == 0 && (after_time || letters < word.len()))
             || !matches!(word, [b'0'..=b'9' | b'a'..=b'z', ..])
             || matches!(word, [b'l' | b's', _, b'v' | b'l', ..] | [.., b'A'..=b'Z', b':'])
         {
             let spot = Spot { first: words == 0, after_time, after_numbers: numbers_only && (words > 0 || after_time) };
-            if let Some((level, length)) = level_at(&bytes[start..], word, spot) {
+            if let Some((level, length)) = level_at(&bytes[start..], word, letters, spot) {
                 return Some(Found { level, start, end: start + length });
             }
         }
@@ -169,6 +169,13 @@ pub fn find_level(text: &str, after_time: bool) -> Option<Found> {
         words += 1;
     }
     None
+}
+
+/// Past the first word, a level is in capitals or brackets, or follows an equals sign.
+#[inline(always)]
+fn may_mark_level(byte: u8, next: u8) -> bool {
+    let (opens, is_capital) = ((byte == b'[') | (byte == b'<'), |byte: u8| byte.wrapping_sub(b'A') < 26);
+    opens | ((is_capital(byte) | (byte == b'(')) & is_capital(next)) | (next == b'=')
 }
 
 #[derive(Clone, Copy)]
@@ -179,9 +186,9 @@ struct Spot {
 }
 
 /// The level that `word`, at the start of `text`, shows, and how much of the text does no more than show it.
+/// The word begins with `length` letters.
 #[inline]
-fn level_at(text: &[u8], word: &[u8], spot: Spot) -> Option<(Level, usize)> {
-    let letters = |text: &[u8]| text.iter().take(14).take_while(|byte| byte.is_ascii_alphabetic()).count();
+fn level_at(text: &[u8], word: &[u8], length: usize, spot: Spot) -> Option<(Level, usize)> {
     if let [open @ (b'[' | b'<' | b'('), inner @ ..] = text {
         let close = inner.iter().take(32).position(|byte| matches!(byte, b']' | b'>' | b')'))?;
         // Apache names the module too: `[core:error]`.
@@ -192,7 +199,6 @@ fn level_at(text: &[u8], word: &[u8], spot: Spot) -> Option<(Level, usize)> {
         };
         return Some((level?, close + 2));
     }
-    let length = letters(word);
     let (name, after) = word.split_at(length);
     match (name, after) {
         ([letter], []) if spot.after_numbers && (!spot.first || text[1..].starts_with(b"  ")) => {

@@ -12,8 +12,12 @@ impl Class {
         Self::of(members).and_range(b'0', b'9').and_range(b'a', b'z').and_range(b'A', b'Z')
     }
 
-    pub const fn graphic_but(excepted: &[u8]) -> Self {
-        Self::of(b"").and_range(b'!', b'~').set(excepted, false)
+    pub const fn graphic() -> Self {
+        Self::of(b"").and_range(b'!', b'~')
+    }
+
+    pub const fn without(self, excepted: &[u8]) -> Self {
+        self.set(excepted, false)
     }
 
     const fn and(self, members: &[u8]) -> Self {
@@ -55,23 +59,42 @@ pub fn is_special(byte: u8) -> bool {
     (byte < b' ') | (byte == b'"') | (byte == b'\\')
 }
 
-/// Like `any`, in chunks that the compiler makes single vectors of. The last overlaps, so no bytes are left over.
 #[inline(always)]
-pub fn any_byte(bytes: &[u8], test: impl Fn(u8) -> bool + Copy) -> bool {
+pub fn any_byte(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
+    any_zipped(bytes, bytes, &|byte, _| test(byte))
+}
+
+/// Whether `test` holds for any byte and the one after it.
+#[inline(always)]
+pub fn any_pair(bytes: &[u8], test: impl Fn(u8, u8) -> bool) -> bool {
+    !bytes.is_empty() && any_zipped(bytes, &bytes[1..], &test)
+}
+
+/// Goes through chunks that the compiler makes vectors of. The last overlaps, so no bytes are left over.
+#[inline(always)]
+fn any_zipped(these: &[u8], those: &[u8], test: &impl Fn(u8, u8) -> bool) -> bool {
     #[inline(always)]
-    fn ends<const WIDTH: usize>(bytes: &[u8], test: impl Fn(u8) -> bool) -> bool {
-        let pairs = bytes[..WIDTH].iter().zip(&bytes[bytes.len() - WIDTH..]);
-        pairs.fold(false, |found, (&early, &late)| found | test(early) | test(late))
+    fn chunk<const WIDTH: usize>(these: &[u8], those: &[u8], at: usize, test: &impl Fn(u8, u8) -> bool) -> bool {
+        let (these, those, mut found) = (&these[at..][..WIDTH], &those[at..][..WIDTH], false);
+        for index in 0..WIDTH {
+            found |= test(these[index], those[index]);
+        }
+        found
     }
-    match bytes.len() {
-        0..4 => bytes.iter().any(|&byte| test(byte)),
-        4..8 => ends::<4>(bytes, test),
-        8..16 => ends::<8>(bytes, test),
-        16..32 => ends::<16>(bytes, test),
-        32..=64 => ends::<32>(bytes, test),
+    match those.len() {
+        0..4 => these.iter().zip(those).any(|(&this, &that)| test(this, that)),
+        length @ 4..8 => chunk::<4>(these, those, 0, test) | chunk::<4>(these, those, length - 4, test),
+        length @ 8..16 => chunk::<8>(these, those, 0, test) | chunk::<8>(these, those, length - 8, test),
+        length @ 16..32 => chunk::<16>(these, those, 0, test) | chunk::<16>(these, those, length - 16, test),
         length => {
-            bytes.as_chunks::<64>().0.iter().any(|chunk| ends::<32>(chunk, test))
-                || ends::<32>(&bytes[length - 64..], test)
+            let mut at = 0;
+            while at < length - 32 {
+                if chunk::<32>(these, those, at, test) {
+                    return true;
+                }
+                at += 32;
+            }
+            chunk::<32>(these, those, length - 32, test)
         }
     }
 }
@@ -86,6 +109,7 @@ mod tests {
             for at in 0..length {
                 bytes[at] = b'"';
                 assert!(super::any_byte(&bytes, super::is_special), "{at} of {length}");
+                assert_eq!(super::any_pair(&bytes, |_, next| next == b'"'), at > 0);
                 bytes[at] = b'a';
             }
         }

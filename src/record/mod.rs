@@ -116,11 +116,12 @@ impl<'a> Record<'a> {
         self.push(key, Value::Json(self.arena.alloc_str(itoa::Buffer::new().format(number))));
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push_time(&mut self, key: &'a str, time: Time) {
         self.push(key, Value::Escaped(self.calendar.format(time, self.arena)));
     }
 
+    #[inline(always)]
     pub fn push_level(&mut self, level: Level) {
         self.push("level", Value::Escaped(level.name()));
     }

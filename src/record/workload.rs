@@ -27,7 +27,7 @@ pub fn of_generated(name: &str) -> Option<&str> {
     let stem = stem.strip_suffix('-').or(was_cut.then_some(stem))?;
     let is_template_hash = |part: &str| part.len() <= 10 && (was_cut || part.len() >= 6) && is_generated(part);
     let is_schedule = |part: &str| (8..=10).contains(&part.len()) && is_number(part);
-    let workload = match stem.rsplit_once('-') {
+    let workload = match stem.rsplit_once(['-']) {
         Some((owner, part)) if is_template_hash(part) || is_schedule(part) => owner,
         _ => stem,
     };

@@ -98,9 +98,10 @@ fn rows(
 ) {
     let reader = Reader::new(&table.layout.columns, table.spacing);
     let (mut at, mut prose_start) = (reader.skip_space(text, 0), 0);
+    cells.clear();
     while at < text.len() {
         let mut rest = &text[at..];
-        let Some(mut length) = reader.read(rest, Rows::Many, cells) else {
+        let Some(mut length) = reader.read_next(rest, cells) else {
             at = reader.next_word(text, at);
             continue;
         };
@@ -113,7 +114,7 @@ fn rows(
             length = shorter;
         }
         prose(&text[prose_start..at], emit);
-        emit(Part::Row { text: &rest[..length], layout: &table.layout, cells });
+        emit(Part::Row { text: &rest[..length], layout: &table.layout, cells: &cells[..table.layout.columns.len()] });
         prose_start = at + length;
         at = reader.skip_space(text, prose_start);
     }

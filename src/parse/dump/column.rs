@@ -106,7 +106,7 @@ impl Column {
             Self::Ready => digits(digits(text)?.strip_prefix('/')?)?,
             Self::Restarts => restarts(text)?.2,
             Self::Type if hints.delimited => capitalised(text)?,
-            Self::Type => ["Normal", "Warning", "Error"].iter().find_map(|name| text.strip_prefix(name))?,
+            Self::Type => text.strip_prefix("Normal").or(text.strip_prefix("Warning")).or(text.strip_prefix("Error"))?,
             Self::Kind => capitalised(text)?,
             Self::Reason if first.is_ascii_alphabetic() => REASON.split(text).1,
             Self::Status if first.is_ascii_uppercase() => &text[word(text).len()..],
@@ -192,8 +192,13 @@ pub fn duration(text: &str) -> Option<(Option<u64>, &str)> {
     }
     let (mut total, mut rest) = (None, text);
     for _ in 0..3 {
-        let (number, after) = span(rest, |byte| byte.is_ascii_digit());
-        let unit = match after.as_bytes().first().filter(|_| (1..8).contains(&number.len())) {
+        let (mut number, mut length) = (0, 0);
+        while length < 7
+            && let Some(digit @ b'0'..=b'9') = rest.as_bytes().get(length)
+        {
+            (number, length) = (number * 10 + u64::from(digit - b'0'), length + 1);
+        }
+        let unit = match rest.as_bytes().get(length).filter(|_| length > 0) {
             Some(b's') => 1,
             Some(b'm') => 60,
             Some(b'h') => 3600,
@@ -201,10 +206,7 @@ pub fn duration(text: &str) -> Option<(Option<u64>, &str)> {
             Some(b'y') => 365 * 86_400,
             _ => break,
         };
-        total = Some(
-            total.unwrap_or(0) + number.bytes().fold(0, |value, digit| value * 10 + u64::from(digit - b'0')) * unit,
-        );
-        rest = &after[1..];
+        (total, rest) = (Some(total.unwrap_or(0) + number * unit), &rest[length + 1..]);
     }
     total.map(|total| (Some(total), rest))
 }
@@ -222,11 +224,11 @@ impl Age {
     pub fn read(text: &str) -> Option<(Self, &str)> {
         let (seconds, rest) = duration(text)?;
         let series = || {
-            let (count, rest) = span(rest.strip_prefix(" (x")?, |byte| byte.is_ascii_digit());
+            let (count, rest) = span(&rest[3..], |byte| byte.is_ascii_digit());
             let (first_seconds, rest) = duration(rest.strip_prefix(" over ")?)?;
             Some((Self { seconds, count: Some(count.parse().ok()?), first_seconds }, rest.strip_prefix(')')?))
         };
-        series().or(Some((Self { seconds, ..Self::default() }, rest)))
+        rest.starts_with(" (x").then(series).flatten().or(Some((Self { seconds, ..Self::default() }, rest)))
     }
 }
 

@@ -59,7 +59,7 @@ fn event<'a>(layout: &'a Layout, row: impl Iterator<Item = (&'a Column, &'a str)
             Column::Source => (event.component, event.host) = source(cell),
             Column::Object => {
                 shows_series = cell.starts_with(|first: char| first.is_ascii_uppercase());
-                match cell.split_once('/') {
+                match cell.split_once(['/']) {
                     Some(parts) => (event.kind, event.name) = parts,
                     None if cell.eq_ignore_ascii_case("node") => event.kind = cell,
                     None => event.name = cell,

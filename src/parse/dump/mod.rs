@@ -19,6 +19,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{scan, text};
 use crate::record::Words;
+use crate::record::bytes::Class;
 pub use event::fill_from_event_json;
 pub use fields::fill;
 pub use header::Layout;
@@ -55,8 +56,9 @@ pub static TELLING_WORDS: Words = Words::new(&[
 
 #[inline(always)]
 pub fn ends_like_header(line: &[u8]) -> bool {
-    let ending = line.trim_ascii_end().rchunks(8).next().unwrap_or(&[]);
-    matches!(ending, [.., b'A'..=b'Z' | b')' | b'%' | b'|']) && !ending.iter().any(u8::is_ascii_lowercase)
+    static LAST: Class = Class::of(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ)%|");
+    let line = line.trim_ascii_end();
+    line.last().is_some_and(|&last| LAST.has(last)) && !line.iter().rev().take(8).any(u8::is_ascii_lowercase)
 }
 
 /// Whether one of the first slashes is that of a `1/1`.
@@ -104,11 +106,9 @@ impl Dump {
 
     pub fn line(&mut self, line: &str, emit: &mut Emit<'_>) {
         // Web pages keep columns aligned with no-break spaces.
-        let is_padded = || {
-            ["\u{a0} ", " \u{a0}", "\u{a0}\u{a0}"].iter().any(|gap| line.contains(gap))
-                || (line.contains('\u{a0}') && !line.contains(' '))
-        };
-        if !line.is_ascii() && is_padded() {
+        let is_padded =
+            || ["\u{a0} ", " \u{a0}", "\u{a0}\u{a0}"].iter().any(|gap| line.contains(gap)) || !line.contains(' ');
+        if line.contains('\u{a0}') && is_padded() {
             return self.line(&line.replace('\u{a0}', " "), emit);
         }
         if self.row(line, emit) {

@@ -5,6 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::column::{Column, Hints};
+use crate::record::bytes::Class;
 
 /// A cell's place in the text of its row.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -26,6 +27,7 @@ impl Cell {
         self.start >= self.end
     }
 
+    #[inline(always)]
     pub fn of(self, row: &str) -> &str {
         row.get(self.start as usize..self.end as usize).unwrap_or("")
     }
@@ -83,13 +85,15 @@ pub struct Reader<'r> {
     trailing: Option<&'r [Column]>,
     spacing: Spacing,
     names_object: bool,
+    opens_with_age: bool,
 }
 
 impl<'r> Reader<'r> {
     pub fn new(columns: &'r [Column], spacing: Spacing) -> Self {
         let message = columns.iter().position(|column| *column == Column::Message);
         let (leading, trailing) = (&columns[..message.unwrap_or(columns.len())], message.map(|at| &columns[at + 1..]));
-        Self { leading, trailing, spacing, names_object: columns.contains(&Column::Object) }
+        let opens_with_age = leading.first() == Some(&Column::Age) && spacing != Spacing::Pipes;
+        Self { leading, trailing, spacing, names_object: columns.contains(&Column::Object), opens_with_age }
     }
 
     /// Skips what may stand before a row.
@@ -105,31 +109,66 @@ impl<'r> Reader<'r> {
         length.map_or(text.len(), |length| self.skip_space(text, at + length))
     }
 
+    /// The start of the next word at which a row may begin. Most words are in small letters, which no age is.
+    #[inline]
+    fn next_candidate(&self, text: &str, at: usize) -> usize {
+        static PROSE: Class = Class::of(b"abcdefghijklmnopqrstuvwxyz \t");
+        let mut at = self.next_word(text, at);
+        while self.opens_with_age
+            && let skipped @ 1.. = PROSE.run(&text.as_bytes()[at..])
+        {
+            at += skipped;
+            if at < text.len() && !matches!(text.as_bytes()[at - 1], b' ' | b'\t') {
+                at = self.next_word(text, at);
+            }
+        }
+        at
+    }
+
     /// Whether a row begins at `at`. The cells are left as they were.
     #[inline]
     pub fn begins_row(&self, text: &str, at: usize, cells: &mut Vec<Cell>) -> bool {
         let before = cells.len();
-        // Most words fail here, and a row is looked for at every word.
-        let cannot_be_age =
-            self.leading.first() == Some(&Column::Age) && text.as_bytes().get(at).is_some_and(u8::is_ascii_lowercase);
-        let begins =
-            !cannot_be_age && !self.leading.is_empty() && self.cells(self.leading, text, at, false, cells).is_some();
+        let begins = !self.leading.is_empty() && self.cells(self.leading, text, at, false, cells).is_some();
         cells.truncate(before);
         begins
     }
 
-    /// Reads the row at the start of `text` and says where it ends.
+    /// Reads the row at the start of `text` and says where it ends. If it took the next row's first cells to tell,
+    /// they follow this row's, with an empty one where that row's message begins.
     pub fn read(&self, text: &str, rows: Rows, cells: &mut Vec<Cell>) -> Option<usize> {
         cells.clear();
-        let is_end = |at: usize| self.skip_space(text, at) == text.len();
         let start = self.cells(self.leading, text, self.skip_space(text, 0), false, cells)?;
+        self.read_message(text, start, rows, cells)
+    }
+
+    /// Like [`Self::read`], for the text that follows the row whose cells these are.
+    pub fn read_next(&self, text: &str, cells: &mut Vec<Cell>) -> Option<usize> {
+        let width = self.leading.len() + 1;
+        if self.trailing != Some(&[]) || cells.len() <= width {
+            return self.read(text, Rows::Many, cells);
+        }
+        cells.drain(..width);
+        let origin = cells[0].start;
+        cells.iter_mut().for_each(|cell| *cell = Cell { start: cell.start - origin, end: cell.end - origin });
+        self.read_message(text, cells.pop()?.start(), Rows::Many, cells)
+    }
+
+    fn read_message(&self, text: &str, start: usize, rows: Rows, cells: &mut Vec<Cell>) -> Option<usize> {
+        let is_end = |at: usize| self.skip_space(text, at) == text.len();
         let Some(trailing) = self.trailing else { return (rows == Rows::Many || is_end(start)).then_some(start) };
         let message = cells.len();
         cells.push(Cell::default());
         let mut at = if rows == Rows::One && trailing.is_empty() { text.len() } else { self.skip_space(text, start) };
         let end = loop {
             if trailing.is_empty() {
-                if at == text.len() || self.begins_row(text, at, cells) {
+                if at == text.len() {
+                    break at;
+                }
+                if !self.leading.is_empty()
+                    && let Some(next) = self.cells(self.leading, text, at, false, cells)
+                {
+                    cells.push(Cell::new(next..next));
                     break at;
                 }
             } else if let Some(end) = self.cells(trailing, text, at, false, cells) {
@@ -145,7 +184,7 @@ impl<'r> Reader<'r> {
             } else if at == text.len() || (rows == Rows::Many && self.begins_row(text, at, cells)) {
                 return None;
             }
-            at = self.next_word(text, at);
+            at = if trailing.is_empty() { self.next_candidate(text, at) } else { self.next_word(text, at) };
         };
         cells[message] = Cell::new(start..start + text[start..at].trim_end_matches(self.spacing.padding()).len());
         Some(end)

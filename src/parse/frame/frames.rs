@@ -1,5 +1,6 @@
 //! What the framer hands to the workers: spans of a block, each with a note on its shape.
 
+use std::num::NonZeroU32;
 use std::ops::Range;
 use std::sync::Arc;
 
@@ -23,6 +24,11 @@ const SPILLED: usize = 1 << 30;
 impl Span {
     pub fn is_empty(self) -> bool {
         self.length == 0
+    }
+
+    #[inline(always)]
+    fn of(self, raw: &[u8]) -> &[u8] {
+        raw.get(self.start as usize..(self.start + self.length) as usize).unwrap_or_default()
     }
 }
 
@@ -51,19 +57,21 @@ pub enum Shape {
 pub struct Frame {
     pub text: Span,
     pub shape: Shape,
-    pub envelope: Option<Envelope<Span>>,
+    /// Counted from 1 among the block's. They stand apart, since most frames have none and all cross between cores.
+    envelope: Option<NonZeroU32>,
 }
 
 /// A line in the block that is being framed. It means nothing once that is done.
 #[derive(Clone, Copy, Debug)]
 pub(super) struct Lent {
     text: Span,
-    envelope: Option<Envelope<Span>>,
+    envelope: Option<NonZeroU32>,
 }
 
 #[derive(Debug, Default)]
 pub struct Frames {
     frames: Vec<Frame>,
+    envelopes: Vec<Envelope<Span>>,
     spill: Vec<u8>,
     cells: Vec<Cell>,
     layouts: Vec<Arc<Layout>>,
@@ -75,15 +83,25 @@ impl Frames {
         &self.frames
     }
 
+    #[inline]
+    fn envelope(&self, number: Option<NonZeroU32>) -> Option<Envelope<Span>> {
+        Some(self.envelopes[number?.get() as usize - 1])
+    }
+
     /// The bytes held beside the block's own.
     pub fn weight(&self) -> usize {
-        self.spill.len() + size_of_val(self.frames.as_slice()) + size_of_val(self.cells.as_slice())
+        self.spill.len()
+            + size_of_val(self.frames.as_slice())
+            + size_of_val(self.envelopes.as_slice())
+            + size_of_val(self.cells.as_slice())
     }
 
     /// Empties it, and gives back what an unusually large record made it allocate.
     pub fn recycle(&mut self, usual_bytes: usize) {
         self.frames.clear();
         self.frames.shrink_to(usual_bytes / 16);
+        self.envelopes.clear();
+        self.envelopes.shrink_to(usual_bytes / 16);
         self.spill.clear();
         self.spill.shrink_to(usual_bytes * 2);
         self.cells.clear();
@@ -129,29 +147,33 @@ impl<'b> Output<'b> {
     }
 
     #[inline(always)]
+    fn envelope(&mut self, envelope: Option<Envelope<&[u8]>>) -> Option<NonZeroU32> {
+        let envelope = envelope?.map(|part| self.span(part));
+        self.frames.envelopes.push(envelope);
+        NonZeroU32::new(self.frames.envelopes.len() as u32)
+    }
+
+    #[inline(always)]
     pub fn push(&mut self, text: &[u8], shape: Shape, envelope: Option<Envelope<&[u8]>>) {
-        let (text, envelope) = (self.span(text), envelope.map(|it| it.map(|part| self.span(part))));
+        let (text, envelope) = (self.span(text), self.envelope(envelope));
         self.frames.frames.push(Frame { text, shape, envelope });
     }
 
-    /// Notes a line that lies in the block, so that it can wait without being copied.
+    /// Notes a line that lies in the block with its envelope, so that it can wait without being copied.
     #[inline(always)]
-    pub(super) fn lend(&self, line: &[u8], envelope: Option<Envelope<&[u8]>>) -> Option<Lent> {
-        let span = |text: &[u8]| {
-            let start = if text.is_empty() { 0 } else { self.offset(text)? };
-            Some(Span { start: start as u32, length: text.len() as u32 })
-        };
-        let envelope = match envelope {
-            Some(Envelope { stream, time, attrs }) => Some(Envelope { stream, time: span(time)?, attrs: span(attrs)? }),
-            None => None,
-        };
-        Some(Lent { text: span(line)?, envelope })
+    pub(super) fn lend(&mut self, line: &[u8], envelope: Option<Envelope<&[u8]>>) -> Option<Lent> {
+        let is_inside = |text: &[u8]| text.is_empty() || self.offset(text).is_some();
+        (is_inside(line) && envelope.is_none_or(|it| is_inside(it.time) && is_inside(it.attrs)))
+            .then(|| Lent { text: self.span(line), envelope: self.envelope(envelope) })
     }
 
     #[inline(always)]
-    pub(super) fn lent(&self, Lent { text, envelope }: Lent) -> (&'b [u8], Option<Envelope<&'b [u8]>>) {
-        let bytes = |span: Span| &self.raw[span.start as usize..][..span.length as usize];
-        (bytes(text), envelope.map(|it| it.map(bytes)))
+    pub(super) fn lent_line(&self, lent: Lent) -> &'b [u8] {
+        lent.text.of(self.raw)
+    }
+
+    pub(super) fn lent_envelope(&self, lent: Lent) -> Option<Envelope<&'b [u8]>> {
+        self.frames.envelope(lent.envelope).map(|envelope| envelope.map(|span| span.of(self.raw)))
     }
 
     #[inline(always)]
@@ -249,6 +271,11 @@ impl<'b> Texts<'b> {
             Some(start) => self.spill.text(start..start + length, arena),
             None => self.raw.text(start..start + length, arena),
         }
+    }
+
+    #[inline]
+    pub(in crate::parse) fn envelope(&self, frame: &Frame) -> Option<Envelope<Span>> {
+        self.frames.envelope(frame.envelope)
     }
 
     pub(in crate::parse) fn row(&self, layout: u32, first_cell: u32) -> (&'b Layout, &'b [Cell]) {

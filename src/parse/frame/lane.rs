@@ -141,7 +141,9 @@ impl Lines {
             self.prose.joiner.flush(out);
             out.push(line, Shape::Line, envelope);
         } else if out.find(Mark::Escape, line).is_some() {
-            self.text(&scan::without_colours(line), in_table, envelope, dialect, out);
+            let plain = scan::without_colours(line);
+            self.text(&plain, in_table, envelope, dialect, out);
+            self.prose.release_if_whole(&plain, dialect, out);
         } else {
             self.text(line, in_table, envelope, dialect, out);
         }
@@ -178,11 +180,12 @@ impl Lines {
 }
 
 /// Whether a line is a whole record by the look of it, so that nothing has to be held or searched.
-#[inline]
+#[inline(always)]
 fn is_self_contained(line: &[u8], dialect: &Dialect) -> bool {
     if let Multiline::FirstLine(_) = dialect.multiline {
         return false;
     }
+    let line = line.trim_ascii_end();
     match line {
         [b'{', .., b'}'] => !document::may_hold_many(line),
         _ => dialect.regex.is_none() && (logfmt::starts_with_pair(line) || access::looks_complete(line)),
@@ -192,7 +195,10 @@ fn is_self_contained(line: &[u8], dialect: &Dialect) -> bool {
 impl Prose {
     fn part(&mut self, part: Part<'_>, envelope: Wrapping<'_>, dialect: &Dialect, out: &mut Output<'_>) {
         match part {
-            Part::Prose(text) => self.line(text.as_bytes(), envelope, dialect, out),
+            Part::Prose(text) => {
+                self.line(text.as_bytes(), envelope, dialect, out);
+                self.release_if_whole(text.as_bytes(), dialect, out);
+            }
             Part::Header => self.joiner.flush(out),
             Part::Row { text, layout, cells } => {
                 self.give_up_document(dialect, out);
@@ -207,7 +213,7 @@ impl Prose {
         if self.document.is_none() {
             let opens = document::opens(line) && dialect.allows(Format::Json);
             if !opens || self.joiner.would_take(line, &dialect.multiline, out) {
-                return self.text(line, envelope, dialect, out);
+                return self.joiner.line(line, envelope, &dialect.multiline, out);
             }
             self.joiner.flush(out);
         }
@@ -215,10 +221,9 @@ impl Prose {
         self.end_document_line(dialect, out);
     }
 
-    #[inline]
-    fn text(&mut self, line: &[u8], envelope: Wrapping<'_>, dialect: &Dialect, out: &mut Output<'_>) {
-        self.joiner.line(line, envelope, &dialect.multiline, out);
-        if self.joiner.holds_single_line() && line.len() > 1 && is_self_contained(line.trim_ascii_end(), dialect) {
+    /// For a line that came the long way, and needs no waiting after all.
+    fn release_if_whole(&mut self, line: &[u8], dialect: &Dialect, out: &mut Output<'_>) {
+        if self.joiner.holds_single_line() && is_self_contained(line, dialect) {
             self.joiner.flush(out);
         }
     }
@@ -234,7 +239,8 @@ impl Prose {
         let Some(mut rest) = self.document.take().map(|document| document.into_rest()) else { return };
         rest.finish(out, |text, envelope, out| {
             for line in text.split(|&byte| byte == b'\n') {
-                self.text(line, envelope, dialect, out);
+                self.joiner.line(line, envelope, &dialect.multiline, out);
+                self.release_if_whole(line, dialect, out);
             }
         });
     }

@@ -58,8 +58,8 @@ impl Joiner {
 
     /// Copies a lent line out of its block.
     pub fn own(&mut self, out: &mut Output<'_>) {
-        if let Some((line, envelope)) = self.lent.take().map(|lent| out.lent(lent)) {
-            self.text.push(line, envelope, out);
+        if let Some(lent) = self.lent.take() {
+            self.text.push(out.lent_line(lent), out.lent_envelope(lent), out);
         }
     }
 
@@ -81,7 +81,8 @@ impl Joiner {
         if let Multiline::Off = rule {
             return out.push(line, Shape::Line, envelope);
         }
-        if let Some(trace) = self.continued(line, rule, out) {
+        let opens = heading(line);
+        if let Some(trace) = self.continued(line, opens, rule, out) {
             self.own(out);
             for _ in 0..=self.blanks {
                 self.text.push(b"\n", envelope, out);
@@ -89,7 +90,7 @@ impl Joiner {
             (self.trace, self.joined) = (trace, true);
         } else {
             self.flush(out);
-            (self.trace, self.lent) = (heading(line).unwrap_or_default(), out.lend(line, envelope));
+            (self.trace, self.lent) = (opens.unwrap_or_default(), out.lend(line, envelope));
         }
         if self.lent.is_none() {
             self.text.push(line, envelope, out);
@@ -98,13 +99,13 @@ impl Joiner {
     }
 
     pub fn would_take(&self, line: &[u8], rule: &Multiline, out: &mut Output<'_>) -> bool {
-        matches!(rule, Multiline::FirstLine(_)) || self.continued(line, rule, out).is_some()
+        matches!(rule, Multiline::FirstLine(_)) || self.continued(line, heading(line), rule, out).is_some()
     }
 
-    /// If `line` goes on with the held text, what that text then is.
+    /// If `line` goes on with the held text, what that text then is. `opens` is its [`heading`].
     #[inline(always)]
-    fn continued(&self, line: &[u8], rule: &Multiline, out: &mut Output<'_>) -> Option<Trace> {
-        let held = self.lent.map_or(self.text.bytes(), |lent| out.lent(lent).0);
+    fn continued(&self, line: &[u8], opens: Option<Trace>, rule: &Multiline, out: &mut Output<'_>) -> Option<Trace> {
+        let held = self.lent.map_or(self.text.bytes(), |lent| out.lent_line(lent));
         match rule {
             _ if held.is_empty() => None,
             Multiline::Off => None,
@@ -112,7 +113,7 @@ impl Joiner {
             Multiline::Auto if matches!(line[0], b' ' | b'\t') => self.continued_by_indented(held, line),
             Multiline::Auto if is_postgres_detail(line, out) => Some(self.trace),
             Multiline::Auto if line[0].is_ascii_digit() && self.trace == Trace::None => None,
-            Multiline::Auto => self.continued_at_margin(held, line),
+            Multiline::Auto => self.continued_at_margin(held, line, opens),
         }
     }
 
@@ -126,42 +127,59 @@ impl Joiner {
         joins.then_some(if is_frame && self.trace == Trace::None { Trace::Exception } else { self.trace })
     }
 
-    fn continued_at_margin(&self, held: &[u8], line: &[u8]) -> Option<Trace> {
-        let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes()));
+    #[inline(always)]
+    fn continued_at_margin(&self, held: &[u8], line: &[u8], opens: Option<Trace>) -> Option<Trace> {
         let stays = match self.trace {
-            _ if starts(&["Caused by:", "Suppressed: ", "--- End of ", "DETAIL:  ", "HINT:  "]) => true,
+            _ if starts(line, ["Caused by:", "Suppressed: ", "--- End of ", "DETAIL:  ", "HINT:  "]) => true,
             Trace::PythonFrames if self.blanks == 0 && is_exception_name(line) => return Some(Trace::PythonDone),
-            Trace::PythonDone if starts(&["During handling of the above", "The above exception was the direct"]) => {
+            Trace::PythonDone
+                if starts(line, ["During handling of the above", "The above exception was the direct"]) =>
+            {
                 true
             }
-            Trace::PythonDone if held.ends_with(b":") && starts(&["Traceback ("]) => {
+            Trace::PythonDone if held.ends_with(b":") && starts(line, ["Traceback ("]) => {
                 return Some(Trace::PythonFrames);
             }
             Trace::RustHeading if self.blanks == 0 && !is_dated(line) => return Some(Trace::Rust),
-            Trace::PrivateKey if starts(&["-----END "]) => return Some(Trace::None),
+            Trace::PrivateKey if starts(line, ["-----END "]) => return Some(Trace::None),
             Trace::PrivateKey => {
-                starts(&["Proc-Type:", "DEK-Info:"])
+                starts(line, ["Proc-Type:", "DEK-Info:"])
                     || line.iter().all(|byte| byte.is_ascii_alphanumeric() || b"+/=".contains(byte))
             }
-            Trace::Rust => starts(&["note: ", "stack backtrace:"]),
+            Trace::Rust => starts(line, ["note: ", "stack backtrace:"]),
             Trace::Go => {
-                starts(&["goroutine ", "created by ", "[signal ", "exit status ", "runtime stack:"]) || is_go_call(line)
+                starts(line, ["goroutine ", "created by ", "[signal ", "exit status ", "runtime stack:"])
+                    || is_go_call(line)
             }
-            Trace::Exception => line == b"}" || starts(&["Node.js v", "... "]),
+            Trace::Exception => line == b"}" || starts(line, ["Node.js v", "... "]),
             _ => false,
         };
         if stays {
             return Some(self.trace);
         }
         // A trace explains a failure. Joined to a line that reports none, it would hide behind that line's level.
-        let trace = heading(line).filter(|_| self.trace == Trace::None)?;
-        let held = &held[..held.len().min(400)];
-        let held = held.utf8_chunks().next().map_or("", |chunk| chunk.valid());
-        let after_time = text::leading_time(held).map(|(_, rest)| rest);
-        let klog = || matches!(held.as_bytes(), [b'I', b'0'..=b'9', b'0'..=b'9', ..]).then_some(Level::Info);
-        let level = text::find_level(after_time.unwrap_or(held), after_time.is_some()).map(|found| found.level);
-        level.or_else(klog).is_none_or(|level| level >= Level::Warn).then_some(trace)
+        opens.filter(|_| self.trace == Trace::None && may_report_failure(held))
     }
+}
+
+fn may_report_failure(held: &[u8]) -> bool {
+    let held = &held[..held.len().min(400)];
+    let held = held.utf8_chunks().next().map_or("", |chunk| chunk.valid());
+    let after_time = text::leading_time(held).map(|(_, rest)| rest);
+    let klog = || matches!(held.as_bytes(), [b'I', b'0'..=b'9', b'0'..=b'9', ..]).then_some(Level::Info);
+    let level = text::find_level(after_time.unwrap_or(held), after_time.is_some()).map(|found| found.level);
+    level.or_else(klog).is_none_or(|level| level >= Level::Warn)
+}
+
+#[inline(always)]
+fn starts<const COUNT: usize>(line: &[u8], prefixes: [&str; COUNT]) -> bool {
+    // This loop is unrolled into comparisons with constants, where `any` would call `memcmp` for each.
+    for prefix in prefixes {
+        if line.starts_with(prefix.as_bytes()) {
+            return true;
+        }
+    }
+    false
 }
 
 fn is_dated(line: &[u8]) -> bool {
@@ -178,18 +196,17 @@ fn heading(line: &[u8]) -> Option<Trace> {
     if !line[0].is_ascii_alphabetic() || line.get(1).is_some_and(u8::is_ascii_digit) {
         return None;
     }
-    let starts = |prefixes: &[&str]| prefixes.iter().any(|prefix| line.starts_with(prefix.as_bytes()));
-    if starts(&["Traceback (most recent call last)"]) {
+    if starts(line, ["Traceback (most recent call last)"]) {
         Some(Trace::PythonFrames)
-    } else if starts(&["panic: ", "fatal error: "]) || (starts(&["goroutine "]) && line.ends_with(b"]:")) {
+    } else if starts(line, ["panic: ", "fatal error: "]) || (starts(line, ["goroutine "]) && line.ends_with(b"]:")) {
         Some(Trace::Go)
-    } else if starts(&["thread '"]) && memchr::memmem::find(line, b" panicked at ").is_some() {
+    } else if starts(line, ["thread '"]) && memchr::memmem::find(line, b" panicked at ").is_some() {
         Some(if line.ends_with(b":") { Trace::RustHeading } else { Trace::Rust })
     } else {
         let name = dotted_name(line);
-        let names_failure = ["Exception", "Error", "Throwable"].iter().any(|end| name.ends_with(end.as_bytes()));
+        let names_failure = name.ends_with(b"Exception") || name.ends_with(b"Error") || name.ends_with(b"Throwable");
         let is_exception = names_failure && is_exception_name(line);
-        (is_exception || starts(&["Exception in thread ", "Unhandled exception"])).then_some(Trace::Exception)
+        (is_exception || starts(line, ["Exception in thread ", "Unhandled exception"])).then_some(Trace::Exception)
     }
 }
 

@@ -20,7 +20,7 @@ pub struct Calendar<'c> {
     pub clock: &'c Clock,
     /// A minute as it was written, and the second at which it began.
     last_read: Cell<(Minute, Option<i64>)>,
-    /// Minutes since 1970, and their text.
+    /// The second at which a minute began, and its text.
     last_shown: Cell<(i64, [u8; 16])>,
 }
 
@@ -84,10 +84,11 @@ impl<'c> Calendar<'c> {
     /// The text is put together in registers, since reading single bytes back as words stalls a processor.
     #[inline(always)]
     pub(super) fn rfc3339(&self, Time { second, nanos, digits }: Time) -> ([[u8; 16]; 2], usize) {
-        let (minute, second) = (second.div_euclid(60), second.rem_euclid(60) as u32);
-        if self.last_shown.get().0 != minute {
-            self.last_shown.set((minute, minute_text(minute)));
+        if !(0..60).contains(&(second - self.last_shown.get().0)) {
+            let start = second - second.rem_euclid(60);
+            self.last_shown.set((start, minute_text(start)));
         }
+        let second = (second - self.last_shown.get().0) as u32;
         let mut rest = u128::from(b':') | pair(second) << 8 | u128::from(b'.') << 24;
         if digits > 0 {
             for (index, number) in
@@ -105,11 +106,19 @@ impl<'c> Calendar<'c> {
 /// The last two digits of `number`, as text in little-endian order.
 #[inline(always)]
 fn pair(number: u32) -> u128 {
-    u128::from(0x3030 | (number % 100 / 10) | (number % 10) << 8)
+    const PAIRS: [u16; 100] = {
+        let (mut pairs, mut number) = ([0; 100], 0);
+        while number < 100 {
+            pairs[number as usize] = u16::from_le_bytes([b'0' + number / 10, b'0' + number % 10]);
+            number += 1;
+        }
+        pairs
+    };
+    PAIRS[(number % 100) as usize].into()
 }
 
-fn minute_text(minute: i64) -> [u8; 16] {
-    let civil = Offset::UTC.to_datetime(Timestamp::from_second(minute * 60).unwrap_or_default());
+fn minute_text(second: i64) -> [u8; 16] {
+    let civil = Offset::UTC.to_datetime(Timestamp::from_second(second).unwrap_or_default());
     let [month, day, hour, minute] = [civil.month(), civil.day(), civil.hour(), civil.minute()].map(i16::from);
     let parts = [(0, civil.year() / 100), (2, civil.year()), (5, month), (8, day), (11, hour), (14, minute)];
     let text = parts.into_iter().fold(0, |text, (at, number)| text | pair(number as u32) << (8 * at));

@@ -46,8 +46,10 @@ impl Time {
         {
             return None;
         }
-        let (nanos, digits) = fraction_of(whole.bytes().skip(10).chain(fraction.bytes()));
-        Some(Self { second: whole[..10].parse().ok()?, nanos, digits })
+        let below_second = whole.bytes().skip(10).chain(fraction.bytes()).take(9);
+        let (number, digits) =
+            below_second.fold((0, 0), |(number, digits), digit| (number * 10 + u32::from(digit - b'0'), digits + 1));
+        Some(Self { second: whole[..10].parse().ok()?, nanos: in_nanos(number, digits), digits: digits as u8 })
     }
 
     /// Orders by the instant alone, however it was written.
@@ -68,11 +70,8 @@ impl Time {
     }
 }
 
-/// Nanoseconds from the digits after a point, and how many of the digits counted.
+/// A fraction of a second that was written with this many digits, nine at most.
 #[inline(always)]
-fn fraction_of(digits: impl Iterator<Item = u8>) -> (u32, u8) {
-    const SCALES: [u32; 10] = [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1];
-    let (value, count) =
-        digits.take(9).fold((0, 0), |(value, count), digit| (value * 10 + u32::from(digit - b'0'), count + 1));
-    (value * SCALES[usize::from(count)], count)
+fn in_nanos(number: u32, digits: usize) -> u32 {
+    number * [0, 100_000_000, 10_000_000, 1_000_000, 100_000, 10_000, 1000, 100, 10, 1][digits]
 }

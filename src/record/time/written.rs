@@ -1,6 +1,6 @@
 //! The layouts in which logs write a time.
 
-use super::fraction_of;
+use super::in_nanos;
 
 /// A time as it was written, perhaps without year or zone.
 #[derive(Clone, Copy, Default)]
@@ -41,7 +41,7 @@ impl Written {
     }
 
     /// klog's `mmdd hh:mm:ss.uuuuuu`.
-    #[inline]
+    #[inline(always)]
     pub fn read_klog(text: &[u8]) -> Option<(Self, usize)> {
         let mut scan = Scan { text, at: 0, time: Self::default() };
         (scan.time.minute.month, scan.time.minute.day) = (scan.number(2, 2)?, scan.number(2, 2)?);
@@ -98,16 +98,17 @@ impl Scan<'_> {
     }
 
     #[inline(always)]
-    fn name(&mut self, names: &[&[u8; 3]]) -> Option<u32> {
-        let word = self.text[self.at..].first_chunk::<3>()?;
-        let index = names.iter().position(|&name| name == word)?;
+    fn name<const COUNT: usize>(&mut self, names: [&[u8; 3]; COUNT]) -> Option<u32> {
+        let as_number = |&[a, b, c]: &[u8; 3]| u32::from_le_bytes([a, b, c, 0]);
+        let word = as_number(self.text[self.at..].first_chunk()?);
+        let index = names.map(as_number).into_iter().position(|name| name == word)?;
         self.at += 3;
         Some(index as u32 + 1)
     }
 
     #[inline(always)]
     fn month_name(&mut self) -> Option<u32> {
-        self.name(&[b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"])
+        self.name([b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"])
     }
 
     #[inline(always)]
@@ -158,7 +159,7 @@ impl Scan<'_> {
     /// `Nov  3 08:00:00`, `Tue Nov 03 08:00:00.5 2026`, `Nov 03, 2026 8:00:00 AM` and `Tue, 03 Nov 2026 08:00:00 GMT`.
     #[inline(always)]
     fn worded(&mut self) -> Option<()> {
-        let weekday = self.name(&[b"Mon", b"Tue", b"Wed", b"Thu", b"Fri", b"Sat", b"Sun"]);
+        let weekday = self.name([b"Mon", b"Tue", b"Wed", b"Thu", b"Fri", b"Sat", b"Sun"]);
         if weekday.is_some() {
             self.skip(b",");
             self.skip(b" ")?;
@@ -201,14 +202,13 @@ impl Scan<'_> {
             #[inline(always)]
             |scan| {
                 let separator = scan.skip(b".,:")?;
-                let length = Some(scan.digits_ahead()).filter(|&length| length > 0)?;
-                (scan.time.nanos, scan.time.digits) = match separator {
-                    b':' => (scan.number(length, 3)? * 1_000_000, 3),
-                    _ => {
-                        scan.at += length;
-                        fraction_of(scan.text[scan.at - length..scan.at].iter().copied())
-                    }
-                };
+                let start = scan.at;
+                let number = scan.number(1, if separator == b':' { 3 } else { 9 })?;
+                let digits = if separator == b':' { 3 } else { scan.at - start };
+                (separator != b':' || !scan.peek().is_ascii_digit()).then_some(())?;
+                (scan.time.nanos, scan.time.digits) = (in_nanos(number, digits), digits as u8);
+                // Digits below a nanosecond are passed over.
+                scan.at += scan.digits_ahead();
                 Some(())
             },
         );
