@@ -25,7 +25,7 @@ pub struct Cells {
 
 impl Cells {
     /// The row's cells, one after another, and where each ends.
-    #[inline]
+    #[inline(always)]
     pub fn split(&mut self, row: &[u8], separator: u8) -> (&[u8], &[usize]) {
         self.reader.take_if(|(built_for, _)| *built_for != separator);
         let build = || ReaderBuilder::new().delimiter(separator).terminator(csv_core::Terminator::Any(b'\n')).build();
@@ -51,7 +51,7 @@ impl Cells {
         let Some(cells) = cells.map(|cells| &*record.arena.alloc_str(cells)) else {
             return record.push("message", Value::Text(row));
         };
-        let (mut start, needs_escapes) = (0, any_byte(cells.as_bytes(), is_special));
+        let (mut start, needs_escapes) = (0, any_byte(bytes, is_special));
         for (index, (key, &end)) in header.keys.iter().zip(ends).enumerate() {
             let cell = cells.get(std::mem::replace(&mut start, end)..end).unwrap_or("");
             let cell = cell.strip_prefix(' ').filter(|_| header.is_spaced).unwrap_or(cell);

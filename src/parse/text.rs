@@ -69,13 +69,13 @@ pub fn leading_time(line: &str) -> Option<(Written, &str)> {
 }
 
 fn inner_time(line: &str, record: &Record<'_>) -> Option<Time> {
-    let starts = memchr::memchr2_iter(b' ', b'[', line.as_bytes()).take(5);
+    let mut starts = memchr::memchr2_iter(b' ', b'[', line.as_bytes()).take(5);
     // After a preposition it is a time that the message speaks of.
     let is_own =
-        |&at: &usize| ![" at", " on", " to", " until", " since", " from"].iter().any(|word| line[..at].ends_with(word));
-    let mut times = starts.filter(is_own).filter_map(|at| Written::read(&line.as_bytes()[at + 1..]));
+        |at: usize| ![" at", " on", " to", " until", " since", " from"].iter().any(|word| line[..at].ends_with(word));
     // What stands before it may well give a year, so none is assumed.
-    record.calendar.resolve(times.find(|(written, _)| written.has_year())?.0)
+    let time_at = |at| Some(Written::read(&line.as_bytes()[at + 1..])?.0).filter(|time| time.has_year() && is_own(at));
+    record.calendar.resolve(starts.find_map(time_at)?)
 }
 
 #[inline]

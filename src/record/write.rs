@@ -8,56 +8,47 @@ use super::{Field, Value, write_string};
 pub fn write_fields(mut fields: &[Field<'_>], out: &mut Vec<u8>) {
     while !fields.is_empty() {
         // Room is made once, so that the position can stay in a register.
-        let (start, batch) = (out.len(), &fields[..fields.len().min(32)]);
-        let mut needs_comma = out.last() != Some(&b'{');
+        let batch = &fields[..fields.len().min(32)];
+        let (mut lead, start) = (out.pop_if(|last| *last == b'{').unwrap_or(b','), out.len());
         out.resize(start + batch.iter().map(|field| field.key.len() + field.value.raw().len() + 6).sum::<usize>(), 0);
-        let (mut pen, mut unescaped) = (Pen { room: &mut out[start..], at: 0 }, None);
+        let (mut pen, mut unescaped) = (Pen(&mut out[start..]), None);
         for field in batch {
             fields = &fields[1..];
-            if std::mem::replace(&mut needs_comma, true) {
-                pen.put(b",");
-            }
-            pen.put(b"\"");
-            pen.put(field.key.as_bytes());
-            pen.put(b"\":");
+            pen.wrap([std::mem::replace(&mut lead, b','), b'"'], field.key, *b"\":");
             match field.value {
-                Value::Json(json) => pen.put(json.as_bytes()),
+                Value::Json(json) => pen.wrap([], json, []),
                 Value::Text(text) if any_byte(text.as_bytes(), is_special) => {
                     unescaped = Some(text);
                     break;
                 }
-                Value::Text(text) | Value::Escaped(text) => {
-                    pen.put(b"\"");
-                    pen.put(text.as_bytes());
-                    pen.put(b"\"");
-                }
+                Value::Text(text) | Value::Escaped(text) => pen.wrap([b'"'], text, [b'"']),
             }
         }
-        let end = start + pen.at;
-        out.truncate(end);
+        let unused = pen.0.len();
+        out.truncate(out.len() - unused);
         unescaped.inspect(|text| write_string(text, out));
     }
 }
 
-struct Pen<'o> {
-    room: &'o mut [u8],
-    at: usize,
-}
+/// The room that is left.
+struct Pen<'o>(&'o mut [u8]);
 
 impl Pen<'_> {
-    /// Two moves that may overlap copy a short piece in less time than a call to `memcpy` takes.
     #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) {
-        let (place, length) = (&mut self.room[self.at..][..bytes.len()], bytes.len());
-        match length {
-            1 => copy_ends::<1>(bytes, place),
-            2..4 => copy_ends::<2>(bytes, place),
+    fn wrap<const WIDTH: usize>(&mut self, before: [u8; WIDTH], text: &str, after: [u8; WIDTH]) {
+        let (bytes, place) = (text.as_bytes(), self.0.split_off_mut(..text.len() + 2 * WIDTH).unwrap_or_default());
+        let (front, place) = place.split_at_mut(WIDTH);
+        let (place, back) = place.split_at_mut(bytes.len());
+        front.copy_from_slice(&before);
+        back.copy_from_slice(&after);
+        // Two moves that may overlap copy a short piece in less time than a call to `memcpy` takes.
+        match bytes.len() {
             4..8 => copy_ends::<4>(bytes, place),
             8..16 => copy_ends::<8>(bytes, place),
             16..=32 => copy_ends::<16>(bytes, place),
+            2..4 => copy_ends::<2>(bytes, place),
             _ => place.copy_from_slice(bytes),
         }
-        self.at += length;
     }
 }
 

@@ -100,7 +100,7 @@ impl Column {
         }
         let rest = match self {
             Self::Age | Self::FirstSeen => {
-                Age::read(text).map(|(_, rest)| rest).or_else(|| Some(&text[Written::read(text.as_bytes())?.1..]))?
+                Age::read(text).map(|(_, rest)| rest).or_else(|| Some(&text[Written::length(text.as_bytes())?..]))?
             }
             Self::Count => digits(text)?,
             Self::Ready => digits(digits(text)?.strip_prefix('/')?)?,

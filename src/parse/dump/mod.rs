@@ -18,7 +18,6 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{scan, text};
-use crate::record::Words;
 use crate::record::bytes::Class;
 pub use event::fill_from_event_json;
 pub use fields::fill;
@@ -41,18 +40,8 @@ pub enum Part<'p> {
 type Emit<'e> = dyn FnMut(Part<'_>) + 'e;
 
 /// A line needs a closer look only if it has one of these, ends like a header, or shows a pod's readiness.
-pub static TELLING_WORDS: Words = Words::new(&[
-    "REASON",
-    "Reason",
-    "RESTARTS",
-    "Normal",
-    "Warning",
-    "Name:",
-    "Namespace:",
-    "Roles:",
-    "Labels:",
-    "kubectl",
-]);
+pub const TELLING_WORDS: &[&str] =
+    &["REASON", "Reason", "RESTARTS", "Normal", "Warning", "Name:", "Namespace:", "Roles:", "Labels:", "kubectl"];
 
 #[inline(always)]
 pub fn ends_like_header(line: &[u8]) -> bool {

@@ -56,10 +56,14 @@ impl Lane {
                     self.end_pieces(dialect, out);
                 }
             }
-            Content::Docker(escaped) => unescape_into(escaped, |bytes| match bytes {
-                b"\n" => self.end_pieces(dialect, out),
-                _ => self.pieces.push(bytes, envelope, out),
-            }),
+            Content::Docker(escaped) => unescape_into(
+                escaped,
+                #[inline(always)]
+                |bytes| match bytes {
+                    b"\n" => self.end_pieces(dialect, out),
+                    _ => self.pieces.push(bytes, envelope, out),
+                },
+            ),
         }
     }
 
@@ -154,7 +158,7 @@ impl Lines {
         let mut may_be_table = || {
             dump::ends_like_header(line)
                 || out.find(Mark::Slash, line).is_some_and(|slash| dump::shows_readiness(line, slash))
-                || out.find(Mark::TableWord, line).is_some()
+                || out.find(Mark::Word, line).is_some()
         };
         if !(in_table || (dialect.allows(Format::Table) && may_be_table())) {
             return self.prose.line(line, envelope, dialect, out);

@@ -1,38 +1,35 @@
 //! Rare things that every line of text is asked about. One search answers for all the lines up to its find.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
-
+use super::trace::POSTGRES_LABELS;
 use crate::parse::dump;
+use crate::record::Words;
 
 #[derive(Clone, Copy)]
 pub enum Mark {
     /// Opens a colour.
     Escape,
     Slash,
-    TableWord,
-    /// Follows postgres's `DETAIL` and its like.
-    LabelEnd,
+    /// One that tells of a table, or one of postgres's labels.
+    Word,
 }
 
 impl Mark {
     /// No mark holds a line break, so a line gives the same answer alone as among others.
     pub fn search(self, bytes: &[u8]) -> Option<usize> {
-        static LABEL_END: LazyLock<Finder<'static>> = LazyLock::new(|| Finder::new(":  "));
+        static WORDS: Words = Words::joined(dump::TELLING_WORDS, POSTGRES_LABELS);
         match self {
             Self::Escape => memchr::memchr(0x1b, bytes),
             Self::Slash => memchr::memchr(b'/', bytes),
-            Self::TableWord => dump::TELLING_WORDS.find(bytes),
-            Self::LabelEnd => LABEL_END.find(bytes),
+            Self::Word => WORDS.find(bytes),
         }
     }
 }
 
 /// For each mark, a stretch of the block that is free of it, and ends at the next one or with the block.
 #[derive(Default)]
-pub struct Lookout([Option<Range<usize>>; 4]);
+pub struct Lookout([Option<Range<usize>>; 3]);
 
 impl Lookout {
     /// Where the first `mark` in `block[line]` is, counted from the line's start.

@@ -83,7 +83,14 @@ impl Framer {
         if self.is_csv(dialect) {
             return self.lane(None).0.csv_line(line, out);
         }
-        let wrapped = Wrapped::read(line);
+        match (Wrapped::read(line), &mut self.lanes[..]) {
+            (None, [lane]) if lane.stream.is_none() => lane.line(line, None, dialect, out),
+            (wrapped, _) => self.line_among_lanes(line, wrapped, dialect, out),
+        }
+    }
+
+    #[inline]
+    fn line_among_lanes(&mut self, line: &[u8], wrapped: Option<Wrapped<'_>>, dialect: &Dialect, out: &mut Output<'_>) {
         let stream = wrapped.as_ref().map(|wrapped| wrapped.envelope.stream);
         let switched = self.lanes.last().is_some_and(|lane| lane.stream != stream);
         let (lane, others) = self.lane(stream);

@@ -29,12 +29,19 @@ impl Partial {
         self.pieces > 0
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn push(&mut self, bytes: &[u8], envelope: Option<Envelope<&[u8]>>, out: &mut Output<'_>) {
         if self.bytes.is_empty() {
             self.envelope.set(envelope);
         }
         self.bytes.extend_from_slice(bytes);
+        if self.bytes.len() > MAX_RECORD {
+            self.shed_pieces(out);
+        }
+    }
+
+    #[cold]
+    fn shed_pieces(&mut self, out: &mut Output<'_>) {
         while self.bytes.len() > MAX_RECORD {
             let between_characters = (MAX_RECORD - 3..=MAX_RECORD).rev().find(|&at| self.bytes[at] & 0xc0 != 0x80);
             let end = between_characters.unwrap_or(MAX_RECORD);

@@ -183,7 +183,7 @@ fn starts<const COUNT: usize>(line: &[u8], prefixes: [&str; COUNT]) -> bool {
 }
 
 fn is_dated(line: &[u8]) -> bool {
-    crate::record::time::Written::read(line.strip_prefix(b"[").unwrap_or(line)).is_some()
+    crate::record::time::Written::length(line.strip_prefix(b"[").unwrap_or(line)).is_some()
 }
 
 /// The kind of trace that `line` opens.
@@ -229,11 +229,13 @@ fn is_go_call(line: &[u8]) -> bool {
     line.ends_with(b")") && line.iter().position(|&byte| byte == b'(').is_some_and(|at| !line[..at].contains(&b' '))
 }
 
+pub const POSTGRES_LABELS: &[&str] =
+    &[" DETAIL:  ", " HINT:  ", " CONTEXT:  ", " STATEMENT:  ", " QUERY:  ", " LOCATION:  "];
+
+/// Whether the line's first label is one that adds to the line before.
 #[inline(always)]
 fn is_postgres_detail(line: &[u8], out: &mut Output<'_>) -> bool {
-    out.find(Mark::LabelEnd, line).is_some_and(|at| {
-        [" DETAIL", " HINT", " CONTEXT", " STATEMENT", " QUERY", " LOCATION"]
-            .iter()
-            .any(|label| line[..at].ends_with(label.as_bytes()))
-    })
+    let labelled =
+        out.find(Mark::Word, line).and_then(|_| memchr::memmem::find(line, b":  ")).map(|at| &line[..at + 3]);
+    labelled.is_some_and(|front| POSTGRES_LABELS.iter().any(|label| front.ends_with(label.as_bytes())))
 }

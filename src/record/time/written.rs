@@ -24,7 +24,7 @@ pub(super) struct Minute {
 
 impl Written {
     /// Layouts in which day and month could be swapped, such as `01/02/2026`, are not read.
-    #[inline]
+    #[inline(always)]
     pub fn read(text: &[u8]) -> Option<(Self, usize)> {
         let mut scan = Scan { text, at: 0, time: Self::default() };
         match text.first()? {
@@ -34,6 +34,11 @@ impl Written {
         }
         let plausible = (1..=12).contains(&scan.time.minute.month) && (1..=31).contains(&scan.time.minute.day);
         (plausible && !scan.peek().is_ascii_digit()).then_some((scan.time, scan.at))
+    }
+
+    /// The length of the time at the start of `text`.
+    pub fn length(text: &[u8]) -> Option<usize> {
+        Self::read(text).map(|(_, length)| length)
     }
 
     pub fn has_year(&self) -> bool {
