@@ -45,16 +45,22 @@ impl Enricher {
     }
 
     /// What `set` and `rename` give hides a record's own field. What is extracted or looked up only fills gaps.
-    #[inline]
+    #[inline(always)]
     pub fn add<'a>(&'a self, record: &mut Record<'a>, matchers: &mut [Matcher<'a>]) {
+        for (key, json) in &self.set {
+            record.add(key.name(), Value::from_json(json));
+        }
+        if self.extract.len() + self.lookups.len() + self.rename.len() > 0 {
+            self.derive(record, matchers);
+        }
+    }
+
+    fn derive<'a>(&'a self, record: &mut Record<'a>, matchers: &mut [Matcher<'a>]) {
         let fill_gap = |record: &mut Record<'a>, key, value| {
             if record.field(key).is_none() {
                 record.add(key, value);
             }
         };
-        for (key, json) in &self.set {
-            record.add(key.name(), Value::from_json(json));
-        }
         for ((field, _), matcher) in self.extract.iter().zip(matchers) {
             if let Some(value) = record.get(field) {
                 matcher.capture(value.text(record.arena), 0, |key, value| fill_gap(record, key, value));

@@ -5,7 +5,7 @@ use crate::record::json::next_special_or_space;
 use crate::record::{Record, Value};
 
 /// A quick look that tells the framer that no further line can belong to this one.
-#[inline]
+#[inline(always)]
 pub fn looks_complete(line: &[u8]) -> bool {
     let after_client = &line[next_special_or_space(line, 0).unwrap_or(0)..];
     after_client.starts_with(b" - ")

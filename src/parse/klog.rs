@@ -4,9 +4,9 @@ use super::scan;
 use crate::record::time::Written;
 use crate::record::{Level, Record, Value};
 
-#[inline]
+#[inline(always)]
 pub fn parse<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
-    fields(line, record).is_some()
+    matches!(line.as_bytes(), [b'A'..=b'Z', b'0' | b'1', ..]) && fields(line, record).is_some()
 }
 
 #[inline]

@@ -127,43 +127,44 @@ impl<'a> Parser<'a> {
         true
     }
 
-    #[inline]
+    #[inline(always)]
     fn line(&mut self, line: &'a str, record: &mut Record<'a>) {
         let is_braced = line.trim_ascii_start().starts_with('{');
         if is_braced && self.dialect.allows(Format::Json) && json::parse(line.trim_ascii(), record) {
             return;
         }
         if self.may_meet_colours && line.contains('\x1b') {
-            let plain = String::from_utf8_lossy(&scan::without_colours(line.as_bytes())).into_owned();
-            if plain.len() < line.len() {
-                let plain = record.arena.alloc_str(&plain);
-                if !(self.dialect.allows(Format::Json) && json::parse(plain.trim_ascii(), record)) {
-                    self.plain_line(plain, record);
-                }
-                return;
-            }
+            return self.coloured_line(line, record);
         }
         self.plain_line(line, record);
+    }
+
+    #[cold]
+    fn coloured_line(&mut self, line: &'a str, record: &mut Record<'a>) {
+        let plain = record.arena.alloc_str(&String::from_utf8_lossy(&scan::without_colours(line.as_bytes())));
+        if !(self.dialect.allows(Format::Json) && json::parse(plain.trim_ascii(), record)) {
+            self.plain_line(plain, record);
+        }
     }
 
     #[inline]
     fn plain_line(&mut self, line: &'a str, record: &mut Record<'a>) {
         let known = match (&mut self.regex, self.dialect.format) {
             (Some(regex), _) => regex.parse(line, record),
-            (None, Format::Auto) => {
-                logfmt::parse(line, logfmt::BareWords::AreProse, record)
-                    || klog::parse(line, record)
-                    || access::parse(line, record)
-                    || syslog::parse_with_priority(line, record)
-                    || text::parse(line, text::Syslog::Recognised, record)
+            (None, Format::Auto)
+                if logfmt::parse(line, logfmt::BareWords::AreProse, record) || klog::parse(line, record) =>
+            {
+                true
+            }
+            (None, format @ (Format::Auto | Format::Syslog | Format::Text)) => {
+                let dated = text::Dated::read(line, record);
+                (format != Format::Text && syslog::parse(line, dated, record))
+                    || (format == Format::Auto && access::parse(line, record))
+                    || text::parse(line, dated, record)
             }
             (None, Format::Logfmt) => logfmt::parse(line, logfmt::BareWords::AreKeys, record),
             (None, Format::Access) => access::parse(line, record),
             (None, Format::Klog) => klog::parse(line, record),
-            (None, Format::Syslog) => {
-                syslog::parse_with_priority(line, record) || text::parse(line, text::Syslog::Recognised, record)
-            }
-            (None, Format::Text) => text::parse(line, text::Syslog::Ignored, record),
             (None, Format::Json | Format::Csv | Format::Table) => false,
         };
         if !known {

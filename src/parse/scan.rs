@@ -70,6 +70,10 @@ pub fn span(text: &str, belongs: impl Fn(u8) -> bool) -> (&str, &str) {
 #[inline(always)]
 pub fn integer(text: &str) -> Option<(Value<'_>, &str)> {
     let (digits, rest) = span(text, |byte| byte.is_ascii_digit());
-    let zeros = digits.bytes().take(digits.len().checked_sub(1)?).take_while(|&digit| digit == b'0').count();
-    Some((Value::Json(&digits[zeros..]), rest))
+    let digits = match digits.as_bytes() {
+        [] => return None,
+        [b'0', _, ..] => Some(digits.trim_start_matches('0')).filter(|digits| !digits.is_empty()).unwrap_or("0"),
+        _ => digits,
+    };
+    Some((Value::Json(digits), rest))
 }

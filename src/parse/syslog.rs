@@ -1,12 +1,40 @@
 //! RFC 5424, RFC 3164, and the files that syslog daemons write, which lack the priority.
 
 use super::scan::{self, word};
-use super::text;
+use super::text::{self, Dated};
 use crate::record::bytes::Class;
 use crate::record::{Field, Level, Record, Value, escape, object};
 
+#[inline(always)]
+pub fn parse<'a>(line: &'a str, dated: Option<Dated<'a>>, record: &mut Record<'a>) -> bool {
+    match dated {
+        Some(dated) => without_priority(dated, record),
+        None => with_priority(line, record),
+    }
+}
+
+/// After a time in syslog's own layouts, two words and a colon are host and program. After any other, only with a pid.
+#[inline(always)]
+fn without_priority<'a>(Dated { time, opening, rest }: Dated<'a>, record: &mut Record<'a>) -> bool {
+    let is_traditional = matches!(opening.as_bytes(), [b'A'..=b'Z', ..]) && opening.len() <= 22;
+    let is_rsyslog =
+        || matches!(opening.as_bytes(), [_, _, _, _, _, _, _, _, _, _, b'T', .., b'+' | b'-', _, _, b':', _, _]);
+    if !is_traditional && !matches!(rest.as_bytes(), [b'a'..=b'z' | b'0'..=b'9', ..]) {
+        return false;
+    }
+    let Some(heading) = Heading::read(rest).filter(|heading| is_traditional || heading.pid.is_some() || is_rsyslog())
+    else {
+        return false;
+    };
+    record.push_time("timestamp", time);
+    text::find_level(heading.message, false).inspect(|found| record.push_level(found.level));
+    let message = heading.push(record);
+    record.push("message", Value::Text(message));
+    true
+}
+
 #[inline]
-pub fn parse_with_priority<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
+fn with_priority<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
     let plausible = line.starts_with('<');
     let parsed = plausible && prioritised(line, record).is_some();
     if plausible && !parsed {
@@ -93,18 +121,18 @@ fn structured_data<'a>(mut rest: &'a str, record: &Record<'a>) -> Option<(Value<
 }
 
 /// `host app[pid]: `, as it follows the time.
-pub struct Heading<'a> {
+struct Heading<'a> {
     host: &'a str,
     app: &'a str,
     pid: Option<Value<'a>>,
-    pub message: &'a str,
+    message: &'a str,
 }
 
 impl<'a> Heading<'a> {
     #[inline(always)]
-    pub fn read(text: &'a str) -> Option<Self> {
+    fn read(text: &'a str) -> Option<Self> {
         static HOST: Class = Class::alphanumeric_and(b"-._:/");
-        static APP: Class = Class::graphic().without(b"[:\"=");
+        static APP: Class = Class::graphic().without(b"[:\"=\\");
         let (host, rest) = HOST.split(text);
         let rest = rest.strip_prefix(' ').filter(|_| !host.is_empty() && !host.ends_with(':'))?.trim_ascii_start();
         let (app, rest) = APP.split(rest);
@@ -118,19 +146,22 @@ impl<'a> Heading<'a> {
             None => rest.strip_prefix(' ').filter(|_| pid.is_some())?,
         };
         let is_level = |word: &str| text::level_word(word.as_bytes()).is_some();
-        (!app.is_empty() && !is_level(host) && !is_level(app)).then_some(Self { host, app, pid, message })
-    }
-
-    pub fn has_pid(&self) -> bool {
-        self.pid.is_some()
+        (!app.is_empty() && !is_level(host) && (pid.is_some() || !is_level(app))).then_some(Self {
+            host,
+            app,
+            pid,
+            message,
+        })
     }
 
     /// Pushes the heading's fields and returns the message.
     #[inline(always)]
-    pub fn push(self, record: &mut Record<'a>) -> &'a str {
+    fn push(self, record: &mut Record<'a>) -> &'a str {
         record.push("host", Value::Escaped(self.host));
-        record.push("app", Value::Text(self.app));
-        self.pid.inspect(|&pid| record.push("pid", pid));
+        record.push("app", Value::Escaped(self.app));
+        if let Some(pid) = self.pid {
+            record.push("pid", pid);
+        }
         self.message
     }
 }

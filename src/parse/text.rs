@@ -3,50 +3,50 @@
 //! Only what has become a field is taken out of the message, and only from its front, so no word is lost.
 
 use super::scan;
-use super::syslog::Heading;
-use crate::record::bytes::{Class, any_pair};
+use crate::record::bytes::{Class, any_byte, any_pair};
 use crate::record::time::Written;
 use crate::record::{Level, Record, Time, Value};
 
 const WORDS_SEARCHED: usize = 10;
 
-#[derive(Clone, Copy, PartialEq)]
-pub enum Syslog {
-    Recognised,
-    Ignored,
+/// A line that opens with a time.
+#[derive(Clone, Copy)]
+pub struct Dated<'a> {
+    pub time: Time,
+    /// The time as it stands, with any brackets.
+    pub opening: &'a str,
+    /// What follows it and its separator.
+    pub rest: &'a str,
+}
+
+impl<'a> Dated<'a> {
+    #[inline(always)]
+    pub fn read(line: &'a str, record: &Record<'_>) -> Option<Self> {
+        let (written, rest) = leading_time(line)?;
+        let time = record.calendar.resolve(written)?;
+        Some(Self { time, opening: &line[..line.len() - rest.len()], rest: without_separator(rest) })
+    }
 }
 
 /// Always true: any line is text.
 #[inline]
-pub fn parse<'a>(line: &'a str, syslog: Syslog, record: &mut Record<'a>) -> bool {
-    let mut message = line;
-    let dated = leading_time(line).and_then(|(written, rest)| Some((record.calendar.resolve(written)?, rest)));
-    if let Some((time, rest)) = dated {
-        record.push_time("timestamp", time);
-        message = without_separator(rest);
-        if let Some(heading) = syslog_heading(&line[..line.len() - rest.len()], message, syslog) {
-            find_level(heading.message, false).inspect(|found| record.push_level(found.level));
-            let message = heading.push(record);
-            record.push("message", Value::Text(message));
-            return true;
-        }
-    }
+pub fn parse<'a>(line: &'a str, dated: Option<Dated<'a>>, record: &mut Record<'a>) -> bool {
+    dated.inspect(|dated| record.push_time("timestamp", dated.time));
+    let mut message = dated.map_or(line, |dated| dated.rest);
     let found = find_level(message, dated.is_some());
     // A lone `ERROR` or `error:` begins a sentence, unless a time stands beside it.
     let after_level = found.filter(|found| found.start == 0).map(|found| without_separator(&message[found.end..]));
     if dated.is_some() {
         message = after_level.unwrap_or(message);
-    } else if let Some((written, rest)) = after_level.and_then(leading_time)
-        && let Some(time) = record.calendar.resolve(written)
-    {
+    } else if let Some(Dated { time, rest, .. }) = after_level.and_then(|text| Dated::read(text, record)) {
         record.push_time("timestamp", time);
-        message = without_separator(rest);
+        message = rest;
     } else if let Some(time) = inner_time(line, record) {
         record.push_time("timestamp", time);
     }
     found.inspect(|found| record.push_level(found.level));
     // In `[TIME LEVEL module] message`, the bracket that opened the line has yet to be closed.
-    if dated.is_some_and(|(_, rest)| line.starts_with('[') && !line[..line.len() - rest.len()].ends_with(']'))
+    if dated.is_some_and(|dated| line.starts_with('[') && !dated.opening.ends_with(']'))
         && let (module, rest) = scan::word(message)
         && let Some(module) = module.strip_suffix(']')
     {
@@ -78,25 +78,12 @@ fn inner_time(line: &str, record: &Record<'_>) -> Option<Time> {
     record.calendar.resolve(starts.find_map(time_at)?)
 }
 
-#[inline]
+#[inline(always)]
 fn without_separator(text: &str) -> &str {
     match text.trim_ascii_start().as_bytes() {
         [b'-' | b':' | b',', b' ' | b'\t', ..] | [b'|', ..] => text.trim_ascii_start()[1..].trim_ascii_start(),
         _ => text.trim_ascii_start(),
     }
-}
-
-/// After a time in syslog's own layouts, two words and a colon are host and program. After any other, only with a pid.
-#[inline(always)]
-fn syslog_heading<'a>(time: &str, rest: &'a str, syslog: Syslog) -> Option<Heading<'a>> {
-    let is_traditional = time.len() <= 22 && time.starts_with(|first: char| first.is_ascii_uppercase());
-    let is_rsyslog = matches!(time.as_bytes(), [_, _, _, _, _, _, _, _, _, _, b'T', .., b'+' | b'-', _, _, b':', _, _]);
-    let plausible =
-        is_traditional || rest.starts_with(|first: char| first.is_ascii_lowercase() || first.is_ascii_digit());
-    if syslog == Syslog::Ignored || !plausible {
-        return None;
-    }
-    Heading::read(rest).filter(|heading| is_traditional || is_rsyslog || heading.has_pid())
 }
 
 /// Takes the process and client from the headings of nginx, Apache and postgres, and returns the message.
@@ -142,12 +129,18 @@ pub fn level_word(word: &[u8]) -> Option<Level> {
 
 /// Looks through the first words. One in capitals or brackets counts anywhere; one in small letters could be prose,
 /// so it counts only as the first.
-#[inline]
+#[inline(always)]
 pub fn find_level(text: &str, after_time: bool) -> Option<Found> {
+    let bytes = &text.as_bytes()[..text.len().min(400)];
+    // One range holds the capitals and all the marks that set a level off from prose.
+    let may_hold_level = after_time || any_byte(bytes, |byte| byte.wrapping_sub(b':') <= b'[' - b':');
+    may_hold_level.then(|| search_words(bytes, after_time))?
+}
+
+fn search_words(bytes: &[u8], after_time: bool) -> Option<Found> {
     static LETTER: Class = Class::alphanumeric_and(b"").without(b"0123456789");
     static GAP: Class = Class::of(b" \t|]");
     static WORD_END: Class = Class::of(b" \t|]\n");
-    let bytes = &text.as_bytes()[..text.len().min(400)];
     let (mut end, mut words, mut numbers_only) = (0, 0, true);
     while words < WORDS_SEARCHED && (words != 1 || numbers_only || any_pair(bytes, may_mark_level)) {
         let gap = bytes[end..].iter().position(|&byte| !GAP.has(byte))?;
@@ -171,11 +164,13 @@ pub fn find_level(text: &str, after_time: bool) -> Option<Found> {
     None
 }
 
-/// Past the first word, a level is in capitals or brackets, or follows an equals sign.
+/// Past the first word, a level is in capitals or brackets, or follows `level=` or `severity=`.
 #[inline(always)]
 fn may_mark_level(byte: u8, next: u8) -> bool {
     let (opens, is_capital) = ((byte == b'[') | (byte == b'<'), |byte: u8| byte.wrapping_sub(b'A') < 26);
-    opens | ((is_capital(byte) | (byte == b'(')) & is_capital(next)) | (next == b'=')
+    opens
+        | ((is_capital(byte) | (byte == b'(')) & is_capital(next))
+        | (((byte == b'l') | (byte == b'y')) & (next == b'='))
 }
 
 #[derive(Clone, Copy)]

@@ -54,6 +54,8 @@ pub struct Record<'a> {
     added: usize,
     verbatim: Option<Verbatim<'a>>,
     roles: Cell<Option<Roles>>,
+    /// Many layouts have no fraction, so that neighbours share their time and its text.
+    last_time: Option<(Time, &'a str)>,
     /// For each key of a wide record, the last suffix given to a repeat of it.
     seen: HashMap<&'a str, usize>,
 }
@@ -68,6 +70,7 @@ impl<'a> Record<'a> {
             added: 0,
             verbatim: None,
             roles: Cell::new(None),
+            last_time: None,
             seen: HashMap::new(),
         }
     }
@@ -118,7 +121,11 @@ impl<'a> Record<'a> {
 
     #[inline(always)]
     pub fn push_time(&mut self, key: &'a str, time: Time) {
-        self.push(key, Value::Escaped(self.calendar.format(time, self.arena)));
+        let text = match self.last_time {
+            Some((last, text)) if last == time => text,
+            _ => self.last_time.insert((time, self.calendar.format(time, self.arena))).1,
+        };
+        self.push(key, Value::Escaped(text));
     }
 
     #[inline(always)]
@@ -142,9 +149,15 @@ impl<'a> Record<'a> {
     }
 
     /// Makes the added fields the record's own. A different value that one of them hid moves to `KEY_original`.
-    #[inline]
+    #[inline(always)]
     pub fn absorb_added(&mut self) {
-        let own = self.fields.len() - std::mem::take(&mut self.added);
+        if self.added > 0 {
+            let own = self.fields.len() - std::mem::take(&mut self.added);
+            self.unhide(own);
+        }
+    }
+
+    fn unhide(&mut self, own: usize) {
         for index in (own..self.fields.len()).rev() {
             let key = self.fields[index].key;
             if let Some(hidden) = self.fields[..own].iter().position(|field| field.key == key) {

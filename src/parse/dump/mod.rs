@@ -47,7 +47,7 @@ pub const TELLING_WORDS: &[&str] =
 pub fn ends_like_header(line: &[u8]) -> bool {
     static LAST: Class = Class::of(b"ABCDEFGHIJKLMNOPQRSTUVWXYZ)%|");
     let line = line.trim_ascii_end();
-    line.last().is_some_and(|&last| LAST.has(last)) && !line.iter().rev().take(8).any(u8::is_ascii_lowercase)
+    line.last().is_some_and(|&last| LAST.has(last)) && !line.iter().rev().take(16).any(u8::is_ascii_lowercase)
 }
 
 /// Whether one of the first slashes is that of a `1/1`.

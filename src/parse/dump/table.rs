@@ -151,9 +151,7 @@ impl Table {
 
 /// A quick look for an event's type or a pod's `1/1` among the first words.
 pub fn may_be_headless(body: &str) -> bool {
-    let is_mark = |word: &str| {
-        matches!(word.as_bytes(), b"Normal" | b"Warning" | [b'0'..=b'9', b'/', ..] | [_, b'0'..=b'9', b'/', ..])
-    };
+    let is_mark = |word: &str| matches!(word, "Normal" | "Warning") || (word.len() <= 5 && Column::Ready.admits(word));
     body.split_ascii_whitespace().take(6).any(is_mark)
 }
 

@@ -242,15 +242,16 @@ impl<'b> Checked<'b> {
         Self { bytes, valid: simdutf8::basic::from_utf8(&bytes[start..end]).unwrap_or(""), valid_start: start }
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&self, range: Range<usize>, arena: &'b Bump) -> &'b str {
         let inside = range.start.checked_sub(self.valid_start).and_then(|at| self.valid.get(at..at + range.len()));
-        inside.unwrap_or_else(|| {
-            let bytes = &self.bytes[range];
-            simdutf8::basic::from_utf8(bytes)
-                .unwrap_or_else(|_| ArenaString::from_utf8_lossy_in(bytes, arena).into_bump_str())
-        })
+        inside.unwrap_or_else(|| mended(&self.bytes[range], arena))
     }
+}
+
+#[cold]
+fn mended<'b>(bytes: &'b [u8], arena: &'b Bump) -> &'b str {
+    simdutf8::basic::from_utf8(bytes).unwrap_or_else(|_| ArenaString::from_utf8_lossy_in(bytes, arena).into_bump_str())
 }
 
 /// A worker's view of a block.

@@ -153,14 +153,9 @@ impl Lines {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn text(&mut self, line: &[u8], in_table: bool, envelope: Wrapping<'_>, dialect: &Dialect, out: &mut Output<'_>) {
-        let mut may_be_table = || {
-            dump::ends_like_header(line)
-                || out.find(Mark::Slash, line).is_some_and(|slash| dump::shows_readiness(line, slash))
-                || out.find(Mark::Word, line).is_some()
-        };
-        if !(in_table || (dialect.allows(Format::Table) && may_be_table())) {
+        if !(in_table || (dialect.allows(Format::Table) && may_concern_table(line, out))) {
             return self.prose.line(line, envelope, dialect, out);
         }
         let (dump, kept) = &mut **self.dump.get_or_insert_default();
@@ -181,6 +176,14 @@ impl Lines {
         }
         self.prose.joiner.flush(out);
     }
+}
+
+/// A quick test that spares ordinary log lines a closer look.
+#[inline(always)]
+fn may_concern_table(line: &[u8], out: &mut Output<'_>) -> bool {
+    dump::ends_like_header(line)
+        || out.find(Mark::Slash, line).is_some_and(|slash| dump::shows_readiness(line, slash))
+        || out.find(Mark::Word, line).is_some()
 }
 
 /// Whether a line is a whole record by the look of it, so that nothing has to be held or searched.
@@ -212,7 +215,7 @@ impl Prose {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     fn line(&mut self, line: &[u8], envelope: Wrapping<'_>, dialect: &Dialect, out: &mut Output<'_>) {
         if self.document.is_none() {
             let opens = document::opens(line) && dialect.allows(Format::Json);

@@ -175,7 +175,7 @@ fn may_report_failure(held: &[u8]) -> bool {
 fn starts<const COUNT: usize>(line: &[u8], prefixes: [&str; COUNT]) -> bool {
     // This loop is unrolled into comparisons with constants, where `any` would call `memcmp` for each.
     for prefix in prefixes {
-        if line.starts_with(prefix.as_bytes()) {
+        if line[0] == prefix.as_bytes()[0] && line.starts_with(prefix.as_bytes()) {
             return true;
         }
     }

@@ -103,17 +103,24 @@ impl Scan<'_> {
     }
 
     #[inline(always)]
-    fn name<const COUNT: usize>(&mut self, names: [&[u8; 3]; COUNT]) -> Option<u32> {
-        let as_number = |&[a, b, c]: &[u8; 3]| u32::from_le_bytes([a, b, c, 0]);
-        let word = as_number(self.text[self.at..].first_chunk()?);
-        let index = names.map(as_number).into_iter().position(|name| name == word)?;
-        self.at += 3;
-        Some(index as u32 + 1)
-    }
-
-    #[inline(always)]
     fn month_name(&mut self) -> Option<u32> {
-        self.name([b"Jan", b"Feb", b"Mar", b"Apr", b"May", b"Jun", b"Jul", b"Aug", b"Sep", b"Oct", b"Nov", b"Dec"])
+        let month = match self.text[self.at..].first_chunk()? {
+            b"Jan" => 1,
+            b"Feb" => 2,
+            b"Mar" => 3,
+            b"Apr" => 4,
+            b"May" => 5,
+            b"Jun" => 6,
+            b"Jul" => 7,
+            b"Aug" => 8,
+            b"Sep" => 9,
+            b"Oct" => 10,
+            b"Nov" => 11,
+            b"Dec" => 12,
+            _ => return None,
+        };
+        self.at += 3;
+        Some(month)
     }
 
     #[inline(always)]
@@ -164,8 +171,10 @@ impl Scan<'_> {
     /// `Nov  3 08:00:00`, `Tue Nov 03 08:00:00.5 2026`, `Nov 03, 2026 8:00:00 AM` and `Tue, 03 Nov 2026 08:00:00 GMT`.
     #[inline(always)]
     fn worded(&mut self) -> Option<()> {
-        let weekday = self.name([b"Mon", b"Tue", b"Wed", b"Thu", b"Fri", b"Sat", b"Sun"]);
-        if weekday.is_some() {
+        let has_weekday =
+            matches!(self.text.first_chunk()?, b"Mon" | b"Tue" | b"Wed" | b"Thu" | b"Fri" | b"Sat" | b"Sun");
+        if has_weekday {
+            self.at += 3;
             self.skip(b",");
             self.skip(b" ")?;
             if self.peek().is_ascii_digit() {
@@ -184,7 +193,7 @@ impl Scan<'_> {
         );
         self.time_of_day()?;
         // In syslog's layout the host comes next, and it may be called anything.
-        if weekday.is_some() || self.time.minute.year.is_some() {
+        if has_weekday || self.time.minute.year.is_some() {
             self.zone();
             self.time.minute.year = self.time.minute.year.or_else(|| {
                 self.maybe(
