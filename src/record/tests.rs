@@ -104,3 +104,19 @@ fn text_for_people_is_cut_and_disarmed() {
     assert_eq!(harmless("a\x1b[2Jb\u{202e}"), r"a\u{1b}[2Jb\u{202e}");
     assert_eq!(grouped(1_023_005), "1,023,005");
 }
+
+#[test]
+fn a_calendar_that_remembers_agrees_with_jiff_across_minutes_and_a_change_of_the_clocks() {
+    let (clock, arena, mut rng) = (berlin_at("2026-11-03T08:00:00Z"), Bump::new(), fastrand::Rng::with_seed(3));
+    let calendar = Calendar::new(&clock);
+    for start in ["2026-03-29T00:50:00Z", "1969-12-31T23:50:00Z"] {
+        let mut at: jiff::Timestamp = start.parse().unwrap();
+        for _ in 0..500 {
+            at += jiff::SignedDuration::from_nanos(rng.i64(-5_000_000_000..10_000_000_000));
+            let (digits, local) = (rng.usize(..=9), clock.zone.as_ref().unwrap().to_datetime(at));
+            for text in [format!("{local:.digits$}"), format!("{at:.digits$}")] {
+                assert_eq!(calendar.format(calendar.read_field(&text).unwrap(), &arena), format!("{at:.digits$}"));
+            }
+        }
+    }
+}

@@ -6,7 +6,7 @@ use super::column::Column;
 use super::header::{Header, Layout, is_ruler};
 use super::heading::{self, Heading};
 use super::row::{Cell, Reader, Rows, Spacing};
-use super::table::{HEADLESS, Table, is_unmistakable, may_be_headless};
+use super::table::{Table, headless_layouts, is_unmistakable};
 use super::{Emit, Part};
 
 /// Reads `line` if it holds a collapsed table, or goes on with the open one. Returns the last table in it.
@@ -78,8 +78,10 @@ fn next_table(line: &str, mut from: usize, cells: &mut Vec<Cell>) -> Option<(Hea
 
 fn without_header(text: &str, cells: &mut Vec<Cell>) -> Option<Table> {
     let opening = &text[..text.floor_char_boundary(8 << 10)];
-    let has_gaps = opening.trim().contains("  ") || opening.contains('\t');
-    let layout = HEADLESS.iter().filter(|_| !has_gaps && may_be_headless(opening)).find(|layout| {
+    if opening.trim().contains("  ") || opening.contains('\t') {
+        return None;
+    }
+    let layout = headless_layouts(opening).iter().find(|layout| {
         let read = Reader::new(&layout.columns, Spacing::Spaces).read(opening, Rows::Many, cells).is_some();
         // `Warning Timeout 30s exceeded` is a sentence, so a row of `describe` must show a series.
         let is_distinct = layout.has(&Column::Object) || (layout.is_describe() && opening.contains(" (x"));

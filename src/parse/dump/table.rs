@@ -26,7 +26,7 @@ pub struct Table {
 }
 
 /// The layouts that are recognised with their header left out, as `grep` and `--no-headers` do.
-pub static HEADLESS: LazyLock<Vec<Arc<Layout>>> = LazyLock::new(|| {
+static HEADLESS: LazyLock<Vec<Arc<Layout>>> = LazyLock::new(|| {
     let events =
         ["AGE TYPE REASON OBJECT SUBOBJECT SOURCE MESSAGE FIRSTSEEN COUNT NAME", "AGE TYPE REASON OBJECT MESSAGE"];
     let pods = ["", " IP NODE NOMINATEDNODE READINESSGATES", " IP NODE"]
@@ -63,7 +63,7 @@ impl Table {
     /// A table of which `line` is a row with gaps between its cells.
     pub fn without_header(line: &str, margin: usize, cells: &mut Vec<Cell>) -> Option<Self> {
         let body = &line[margin..];
-        let layout = HEADLESS.iter().filter(|_| may_be_headless(body)).find(|layout| {
+        let layout = headless_layouts(body).iter().find(|layout| {
             Reader::new(&layout.columns, Spacing::Gaps).read(body, Rows::One, cells).is_some()
                 && is_unmistakable(layout, body, cells)
         })?;
@@ -149,10 +149,12 @@ impl Table {
     }
 }
 
-/// A quick look for an event's type or a pod's `1/1` among the first words.
-pub fn may_be_headless(body: &str) -> bool {
-    let is_mark = |word: &str| matches!(word, "Normal" | "Warning") || (word.len() <= 5 && Column::Ready.admits(word));
-    body.split_ascii_whitespace().take(6).any(is_mark)
+/// The layouts worth trying: none, unless an event's type or a pod's `1/1` is among the first words.
+pub fn headless_layouts(body: &str) -> &'static [Arc<Layout>] {
+    let is_mark = |word: &str| {
+        matches!(word, "Normal" | "Warning") || (word.len() <= 5 && word.contains(['/']) && Column::Ready.admits(word))
+    };
+    if body.split_ascii_whitespace().take(6).any(is_mark) { &HEADLESS } else { &[] }
 }
 
 /// With no header to vouch for it, a row must show all its marks.
