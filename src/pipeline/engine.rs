@@ -18,6 +18,7 @@ use super::work::{Plan, Work};
 use super::{Error, workers};
 use crate::fold::Table;
 use crate::record::grouped;
+use crate::sink::file::Cached;
 use crate::source::{BLOCK_SIZE, Block, Pool};
 use crate::state::Changes;
 
@@ -41,6 +42,7 @@ pub struct Engine {
     jobs: VecDeque<Job>,
     spare: Vec<Work>,
     snapshots: Snapshots,
+    releasing: Option<JoinHandle<()>>,
     /// Timers wait a moment after the start, so that no alert resolves before its backlog has been looked at.
     timers_from: Instant,
     next_report: Option<Instant>,
@@ -90,6 +92,7 @@ impl Engine {
             jobs: VecDeque::new(),
             spare: Vec::new(),
             snapshots: Snapshots { last: now, size: 0, is_due: false, receipts: Vec::new(), syncing: None },
+            releasing: None,
             timers_from: now + Duration::from_millis(300),
             next_report: None,
             has_warned_of_eviction: false,
@@ -191,7 +194,17 @@ impl Engine {
         self.write(work, &block.changes, now).await?;
         self.snapshots.receipts.extend(block.receipt.take());
         self.pool.recycle(block);
+        self.release_cached_output();
         Ok(())
+    }
+
+    /// Only with state, when the output is synced in any case. Nothing waits for it, so a slow disk holds up no commit.
+    fn release_cached_output(&mut self) {
+        if self.committer.store.is_none() || self.releasing.as_ref().is_some_and(|job| !job.is_finished()) {
+            return;
+        }
+        let cached: Vec<_> = self.outlets.iter_mut().filter_map(Outlet::take_cached).collect();
+        self.releasing = (!cached.is_empty()).then(|| spawn_blocking(|| cached.into_iter().for_each(Cached::release)));
     }
 
     async fn write(&mut self, work: Work, sources: &Changes, now: i64) -> Result<(), Halt> {

@@ -18,7 +18,7 @@ use crate::fold::Table;
 use crate::metrics::{Metrics, SinkMetrics};
 use crate::sink::dead_letters::DeadLetters;
 use crate::sink::delivery::{Delivery, Sender};
-use crate::sink::file::FileSink;
+use crate::sink::file::{Cached, FileSink};
 use crate::sink::{Destination, Outbox, Remote, stdout};
 use crate::state::{Saved, numbered_files};
 
@@ -42,6 +42,10 @@ pub enum Port {
 }
 
 impl Outlet {
+    pub fn take_cached(&mut self) -> Option<Cached> {
+        if let Port::File(file) = &mut self.port { file.take_cached() } else { None }
+    }
+
     pub fn take_unsynced(&mut self) -> Vec<File> {
         match &mut self.port {
             Port::File(file) => file.take_unsynced(),

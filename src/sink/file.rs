@@ -29,11 +29,32 @@ pub struct FileSink {
     open: Option<(File, FileId)>,
     /// Files that have been left since the last sync.
     unsynced: Vec<File>,
+    /// Bytes appended since the last [`Cached`] was taken.
+    appended: u64,
+}
+
+/// How much of a file's end stays in memory for whoever tails it, and how often the rest is let go.
+const KEPT_CACHED: u64 = 4 << 20;
+
+/// Output that has no more reason to be in the page cache.
+pub struct Cached(File);
+
+impl Cached {
+    /// Starts writing it to disk and frees what is already there, so a burst goes through the same few pages. Fresh
+    /// ones count against a container's memory, and in a virtual machine may cost more than all the parsing.
+    pub fn release(self) {
+        let length = self.0.metadata().map_or(0, |metadata| metadata.len().saturating_sub(KEPT_CACHED));
+        #[cfg(target_os = "linux")]
+        if let Some(length) = std::num::NonZeroU64::new(length) {
+            // It is only advice.
+            let _ = rustix::fs::fadvise(&self.0, 0, Some(length), rustix::fs::Advice::DontNeed);
+        }
+    }
 }
 
 impl FileSink {
     pub fn new(target: Target) -> Self {
-        Self { target, open: None, unsynced: Vec::new() }
+        Self { target, open: None, unsynced: Vec::new(), appended: 0 }
     }
 
     pub fn name(&self) -> String {
@@ -80,6 +101,7 @@ impl FileSink {
         };
         crash_point_after(|| drop(file.write(&lines[..end / 2])));
         file.write_all(&lines[..=end])?;
+        self.appended += end as u64 + 1;
         crash_point();
         Ok(end + 1)
     }
@@ -123,6 +145,12 @@ impl FileSink {
                 .map(|()| same + rest + 1),
             None => Ok(whole),
         }
+    }
+
+    pub fn take_cached(&mut self) -> Option<Cached> {
+        let (file, _) = self.open.as_ref().filter(|_| self.appended >= KEPT_CACHED)?;
+        self.appended = 0;
+        file.try_clone().ok().map(Cached)
     }
 
     /// The files to sync before a snapshot counts.
