@@ -13,7 +13,7 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use futures_util::StreamExt;
-use measure::{Cost, await_lines, is_on_path, median, to_end};
+use measure::{Cost, await_lines, is_on_path, least_of_each, median, to_end};
 use nix::sys::resource::UsageWho;
 
 const TAILFOLD: &str = env!("CARGO_BIN_EXE_tailfold");
@@ -63,21 +63,20 @@ fn breadth(directory: &Path) {
         ("JSON with 200 keys", "wide", "wide"),
         ("JSON with many escapes", "escapes", "escapes"),
     ];
-    println!("\n| Work | MB per CPU second | Ratio to JSON |\n|---|--:|--:|");
-    let mut plain = None;
-    let mut report = |name: &str, cost: Cost| {
-        println!("| {name} | {:.0} | {:.2} |", MEGABYTES / cost.cpu, *plain.get_or_insert(cost.cpu) / cost.cpu)
-    };
-    for (name, kind, arguments) in cases {
-        if !directory.join(kind).exists() {
-            generate::write(kind, BYTES, &directory.join(kind));
-        }
-        report(name, median(5, || to_end(directory, &format!("exec {TAILFOLD} {arguments}"))));
+    for (_, kind, _) in cases.iter().filter(|(_, kind, _)| !directory.join(kind).exists()) {
+        generate::write(kind, BYTES, &directory.join(kind));
     }
-    report("JSON through the library", median(5, || through_library(&directory.join("json"))));
+    let seconds = least_of_each(cases.len() + 1, |case| match cases.get(case) {
+        Some((_, _, arguments)) => to_end(directory, &format!("exec {TAILFOLD} {arguments}")).cpu,
+        None => through_library(&directory.join("json")),
+    });
+    println!("\n| Work | MB per CPU second | Ratio to JSON |\n|---|--:|--:|");
+    for (name, cpu) in cases.iter().map(|case| case.0).chain(["JSON through the library"]).zip(&seconds) {
+        println!("| {name} | {:.0} | {:.2} |", MEGABYTES / cpu, seconds[0] / cpu);
+    }
 }
 
-fn through_library(path: &Path) -> Cost {
+fn through_library(path: &Path) -> f64 {
     let (runtime, before) = (
         tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap(),
         measure::cpu_of(UsageWho::RUSAGE_SELF),
@@ -85,7 +84,7 @@ fn through_library(path: &Path) -> Cost {
     let records =
         tailfold::Pipeline::new(tailfold::Config::to_end(tailfold::Settings::for_paths([path])).unwrap()).records();
     assert!(runtime.block_on(records.count()) > 1000);
-    Cost { cpu: measure::cpu_of(UsageWho::RUSAGE_SELF) - before, ..Cost::default() }
+    measure::cpu_of(UsageWho::RUSAGE_SELF) - before
 }
 
 fn with_peer(peer: &'static str) -> impl Iterator<Item = &'static str> {
@@ -131,9 +130,8 @@ fn corners(directory: &Path) {
     }
     for kind in ["json", "text"] {
         generate::write(kind, 4 * BYTES, &directory.join("large"));
-        let [one, two] = ["0", "0,1"]
-            .map(|cores| median(5, || to_end(directory, &format!("taskset -c {cores} {TAILFOLD} large"))).wall);
-        println!("| convert 400 MB of {kind} on two cores rather than one | tailfold | {:.2}x |", one / two);
+        let wall = least_of_each(2, |last| to_end(directory, &format!("taskset -c 0-{last} {TAILFOLD} large")).wall);
+        println!("| convert 400 MB of {kind} on two cores rather than one | tailfold | {:.2}x |", wall[0] / wall[1]);
     }
     for files in [1, 1000] {
         to_end(directory, &format!("rm -rf logs; mkdir logs; split -n l/{files} -a 3 json logs/"));

@@ -29,6 +29,15 @@ pub fn median(runs: usize, mut run: impl FnMut() -> Cost) -> Cost {
     costs[runs / 2]
 }
 
+/// The least that each case takes. The cases take turns, so that a busy spell of the machine falls on all alike.
+pub fn least_of_each(cases: usize, mut run: impl FnMut(usize) -> f64) -> Vec<f64> {
+    let mut least = vec![f64::INFINITY; cases];
+    for case in (0..cases).cycle().take(9 * cases) {
+        least[case] = least[case].min(run(case));
+    }
+    least
+}
+
 pub fn is_on_path(program: &str) -> bool {
     std::env::split_paths(&std::env::var_os("PATH").unwrap_or_default())
         .any(|directory| directory.join(program).exists())
