@@ -119,8 +119,11 @@ fn corners(directory: &Path) {
         ("jq", "jq -c 'select(.level == \"error\")' json".into()),
         ("agrind", "agrind -o json -f json '* | json | where level == \"error\"'".into()),
     ];
-    for (program, line) in filters.iter().filter(|(program, _)| *program == "tailfold" || is_on_path(program)) {
-        println!("| filter 100 MB of JSON | {program} | {:.2} CPU s |", median(3, || to_end(directory, line)).cpu);
+    let filters: Vec<_> = filters.iter().filter(|(program, _)| *program == "tailfold" || is_on_path(program)).collect();
+    for ((program, _), cpu) in
+        filters.iter().zip(least_of_each(filters.len(), |case| to_end(directory, &filters[case].1).cpu))
+    {
+        println!("| filter 100 MB of JSON | {program} | {cpu:.2} CPU s |");
     }
     let small = median(101, || to_end(directory, &format!("exec {TAILFOLD} small")));
     println!("| convert 10 KB, with the shell that starts it | tailfold | {:.1} ms |", small.wall * 1e3);
@@ -135,7 +138,7 @@ fn corners(directory: &Path) {
     }
     for files in [1, 1000] {
         to_end(directory, &format!("rm -rf logs; mkdir logs; split -n l/{files} -a 3 json logs/"));
-        let cost = median(3, || {
+        let cost = median(9, || {
             let daemon = agents::start("tailfold", "json", directory, 0.0);
             await_lines(&directory.join("out"), records);
             daemon.stop()

@@ -77,6 +77,7 @@ pub fn main() -> ExitCode {
 async fn run(config: Config) -> Result<(), Failure> {
     let shares_screen = io::stdout().is_terminal()
         && config.routes.iter().any(|route| matches!(route.destination, Destination::Stdout(_)));
+    config.follow.then(crate::source::file::make_room_for_descriptors);
     let (follow, pipeline) = (config.follow, Pipeline::new(config));
     let (signals, progress) =
         (obey_signals(pipeline.control(), follow), progress::show(pipeline.metrics(), !follow && !shares_screen));

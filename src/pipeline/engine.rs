@@ -12,10 +12,11 @@ use tokio::task::{JoinError, JoinHandle, spawn_blocking};
 use tokio::time::{Instant, sleep_until};
 use tracing::{info, warn};
 
+use super::Error;
 use super::commit::{Committer, Halt};
 use super::outlet::{OUTBOX_ENDS, Outlet, Outlets, Port};
 use super::work::{Plan, Work};
-use super::{Error, workers};
+use super::workers::Workers;
 use crate::fold::Table;
 use crate::record::grouped;
 use crate::sink::file::Cached;
@@ -39,6 +40,7 @@ pub struct Engine {
     opener: Outlets,
     outlets: Vec<Outlet>,
     pool: Arc<Pool>,
+    workers: Workers,
     jobs: VecDeque<Job>,
     spare: Vec<Work>,
     snapshots: Snapshots,
@@ -89,6 +91,7 @@ impl Engine {
             opener,
             outlets: Vec::new(),
             pool,
+            workers: Workers::new().map_err(|error| Error::Internal(error.to_string()))?,
             jobs: VecDeque::new(),
             spare: Vec::new(),
             snapshots: Snapshots { last: now, size: 0, is_due: false, receipts: Vec::new(), syncing: None },
@@ -168,12 +171,16 @@ impl Engine {
 
     fn deal(&mut self, block: Block) {
         let (plan, mut work) = (Arc::clone(&self.plan), self.spare.pop().unwrap_or_default());
-        let is_small = block.weight() < WORTH_A_WORKER || workers() == 1;
+        let is_small = block.weight() < WORTH_A_WORKER || Workers::count() == 1;
         let job = move || {
             plan.run(&block, Timestamp::now(), &mut work);
             (block, work)
         };
-        self.jobs.push_back(if is_small { ready(Ok(job())).right_future() } else { spawn_blocking(job).left_future() });
+        self.jobs.push_back(if is_small {
+            ready(Ok(job())).right_future()
+        } else {
+            self.workers.spawn(job).left_future()
+        });
     }
 
     async fn commit(&mut self, finished: Result<(Block, Work), JoinError>) -> Result<(), Halt> {

@@ -6,12 +6,13 @@ mod outlet;
 mod records;
 mod supervise;
 mod work;
+mod workers;
 
 use std::any::Any;
 use std::io;
 use std::net::SocketAddr;
 use std::panic::AssertUnwindSafe;
-use std::sync::{Arc, LazyLock, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, PoisonError};
 
 use futures_util::{FutureExt, Stream, StreamExt};
 use tokio::runtime::Handle;
@@ -32,6 +33,7 @@ use outlet::Outlets;
 pub use records::{Record, convert_in_memory};
 use supervise::Supervisor;
 use work::Plan;
+use workers::Workers;
 
 /// Why a pipeline could not start or go on.
 #[derive(Debug, thiserror::Error)]
@@ -123,12 +125,6 @@ pub struct Pipeline {
     metrics: Arc<Metrics>,
 }
 
-fn workers() -> usize {
-    static WORKERS: LazyLock<usize> =
-        LazyLock::new(|| std::thread::available_parallelism().map_or(1, usize::from).min(8));
-    *WORKERS
-}
-
 #[derive(Clone, Default)]
 struct Tasks {
     tracker: TaskTracker,
@@ -216,7 +212,8 @@ impl Pipeline {
             .unwrap_or_default();
         let state_id = store.as_ref().map_or_else(new_id, |store| store.id().to_owned());
 
-        let pool = Arc::new(Pool::new(workers() + 2, store.is_some()));
+        // Beyond those being worked on, a few to read ahead and to wait for their commit.
+        let pool = Arc::new(Pool::new((Workers::count() + 4).min(10), store.is_some()));
         let (phase, (to_engine, blocks), (reloads, reload_requests)) =
             (watch::Sender::new(Phase::Running), mpsc::unbounded_channel(), mpsc::channel(1));
         let context =

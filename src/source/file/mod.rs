@@ -68,6 +68,11 @@ fn most_open_files() -> usize {
     (limit / 4 * 3).saturating_sub(48).clamp(4, 16_384)
 }
 
+/// Once a process has threads, the kernel pauses for milliseconds each time that its table of descriptors doubles.
+pub fn make_room_for_descriptors() {
+    let _ = rustix::io::fcntl_dupfd_cloexec(std::io::stderr(), most_open_files() as i32);
+}
+
 pub fn blocks(
     mut settings: tokio::sync::watch::Receiver<Arc<Files>>,
     saved: &Saved,
