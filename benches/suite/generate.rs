@@ -82,5 +82,7 @@ pub fn write(kind: &str, bytes: usize, path: &Path) -> usize {
         file.write_all(text.as_bytes()).unwrap();
         (written, records) = (written + text.len(), records + 1);
     }
+    // Or the kernel would write it back during the measurements.
+    file.into_inner().unwrap().sync_all().unwrap();
     records
 }

@@ -93,11 +93,12 @@ fn with_peer(peer: &'static str) -> impl Iterator<Item = &'static str> {
 
 fn peers(directory: &Path) {
     fs::create_dir(directory.join("logs")).unwrap();
-    println!("\n| Following | Agent | CPU s | Wall s | Peak MB |\n|---|---|--:|--:|--:|");
+    println!("\n| Following | Agent | CPU s | Wall s | Peak MB | Speed, a block for 25 MB per CPU second |");
+    println!("|---|---|--:|--:|--:|---|");
     for kind in ["json", "access", "logfmt", "text", "cri", "storm"] {
         let records = generate::write(kind, BYTES, &directory.join("logs/a.log"));
         for agent in with_peer(if kind == "storm" { "vector" } else { "fluent-bit" }) {
-            let Cost { cpu, wall, peak_mb } = median(3, || {
+            let Cost { cpu, wall, peak_mb } = median(5, || {
                 let daemon = agents::start(agent, kind, directory, 0.2);
                 match kind {
                     "storm" => measure::until(|| daemon.proc_number("io", "rchar:") >= BYTES as u64),
@@ -105,7 +106,9 @@ fn peers(directory: &Path) {
                 }
                 daemon.stop()
             });
-            println!("| {kind} | {agent} | {cpu:.2} | {wall:.2} | {peak_mb:.0} |");
+            let halves = (MEGABYTES / cpu / 12.5).round() as usize;
+            let bar = "█".repeat(halves / 2) + &"▌".repeat(halves % 2);
+            println!("| {kind} | {agent} | {cpu:.2} | {wall:.2} | {peak_mb:.0} | {bar} |");
         }
     }
 }

@@ -30,10 +30,11 @@ pub fn median(runs: usize, mut run: impl FnMut() -> Cost) -> Cost {
 }
 
 /// The least that each case takes. The cases take turns, so that a busy spell of the machine falls on all alike.
+/// Each runs twice in a row: the second writes to memory that the first has freed, which a virtual machine gives cheaply.
 pub fn least_of_each(cases: usize, mut run: impl FnMut(usize) -> f64) -> Vec<f64> {
     let mut least = vec![f64::INFINITY; cases];
-    for case in (0..cases).cycle().take(9 * cases) {
-        least[case] = least[case].min(run(case));
+    for case in (0..cases).cycle().take(5 * cases) {
+        least[case] = least[case].min(run(case)).min(run(case));
     }
     least
 }

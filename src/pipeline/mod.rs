@@ -212,8 +212,9 @@ impl Pipeline {
             .unwrap_or_default();
         let state_id = store.as_ref().map_or_else(new_id, |store| store.id().to_owned());
 
-        // Beyond those being worked on, a few to read ahead and to wait for their commit.
-        let pool = Arc::new(Pool::new((Workers::count() + 4).min(10), store.is_some()));
+        // More blocks than workers keep the cores busy. A daemon would rather be small.
+        let blocks_in_flight = (Workers::count() + if config.follow { 2 } else { 4 }).min(10);
+        let pool = Arc::new(Pool::new(blocks_in_flight, store.is_some()));
         let (phase, (to_engine, blocks), (reloads, reload_requests)) =
             (watch::Sender::new(Phase::Running), mpsc::unbounded_channel(), mpsc::channel(1));
         let context =
