@@ -170,3 +170,22 @@ fn read_at(path: &Path, offset: u64, most: usize) -> io::Result<Vec<u8>> {
     let mut bytes = vec![0; most.min(file.metadata()?.len().saturating_sub(offset).try_into().unwrap_or(usize::MAX))];
     file.read_exact_at(&mut bytes, offset).map(|()| bytes)
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn output_is_released_from_the_cache_in_steps_and_stays_whole() {
+        let directory = tempfile::tempdir().unwrap();
+        let (path, lines) = (directory.path().join("out"), b"{\"a\":1}\n".repeat(KEPT_CACHED as usize / 16));
+        let mut sink = FileSink::new(Target { path: path.clone(), max_size: None, keep: 1 });
+        let releases = [(); 4].map(|()| {
+            let place = sink.place().unwrap();
+            sink.append(place, &lines).unwrap();
+            sink.take_cached().map(Cached::release).is_some()
+        });
+        assert_eq!(releases, [false, true, false, true]);
+        assert!(fs::read(path).unwrap() == lines.repeat(4));
+    }
+}
