@@ -14,7 +14,7 @@ use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
 use super::args::TopArguments;
 use super::{Failure, print, progress};
 use crate::parse::json::read_object;
-use crate::record::{Calendar, Clock, Level, Record, Time, Value, grouped, harmless};
+use crate::record::{Clock, Level, Record, Time, Value, grouped, harmless};
 use crate::sink::stdout::{ink_of, takes_colour};
 use crate::{Config, Pipeline};
 
@@ -118,7 +118,7 @@ impl Ranking {
         });
         let count = text("count").parse().unwrap_or(0);
         (row.count, self.total) = (row.count.saturating_add(count), self.total.saturating_add(count));
-        let times = ["first_seen", "last_seen"].map(|key| Calendar::new(&clock).read_field(text(key)));
+        let times = ["first_seen", "last_seen"].map(|key| record.calendar.read_field(text(key)));
         let times: Vec<_> = times.into_iter().flatten().chain(row.seen.into_iter().flatten()).collect();
         row.seen = times.iter().min().zip(times.iter().max()).map(|(first, last)| [*first, *last]);
         row.timeline.extend(serde_json::from_str::<Vec<(i64, u64)>>(text("timeline")).unwrap_or_default());

@@ -129,8 +129,7 @@ impl<'a> Parser<'a> {
 
     #[inline(always)]
     fn line(&mut self, line: &'a str, record: &mut Record<'a>) {
-        let is_braced = line.trim_ascii_start().starts_with('{');
-        if is_braced && self.dialect.allows(Format::Json) && json::parse(line.trim_ascii(), record) {
+        if self.json_line(line, record) {
             return;
         }
         if self.may_meet_colours && line.contains('\x1b') {
@@ -139,10 +138,17 @@ impl<'a> Parser<'a> {
         self.plain_line(line, record);
     }
 
+    #[inline(always)]
+    fn json_line(&self, line: &'a str, record: &mut Record<'a>) -> bool {
+        // The brace is looked for here so that text is spared the call.
+        let is_braced = line.trim_ascii_start().starts_with('{');
+        is_braced && self.dialect.allows(Format::Json) && json::parse(line.trim_ascii(), record)
+    }
+
     #[cold]
     fn coloured_line(&mut self, line: &'a str, record: &mut Record<'a>) {
         let plain = record.arena.alloc_str(&String::from_utf8_lossy(&scan::without_colours(line.as_bytes())));
-        if !(self.dialect.allows(Format::Json) && json::parse(plain.trim_ascii(), record)) {
+        if !self.json_line(plain, record) {
             self.plain_line(plain, record);
         }
     }

@@ -223,12 +223,12 @@ impl Age {
     #[inline(always)]
     pub fn read(text: &str) -> Option<(Self, &str)> {
         let (seconds, rest) = duration(text)?;
-        let series = || {
-            let (count, rest) = span(&rest[3..], |byte| byte.is_ascii_digit());
+        let series = |rest| {
+            let (count, rest) = span(rest, |byte| byte.is_ascii_digit());
             let (first_seconds, rest) = duration(rest.strip_prefix(" over ")?)?;
             Some((Self { seconds, count: Some(count.parse().ok()?), first_seconds }, rest.strip_prefix(')')?))
         };
-        rest.starts_with(" (x").then(series).flatten().or(Some((Self { seconds, ..Self::default() }, rest)))
+        rest.strip_prefix(" (x").and_then(series).or(Some((Self { seconds, ..Self::default() }, rest)))
     }
 }
 

@@ -4,7 +4,7 @@ use bumpalo::Bump;
 use xxhash_rust::xxh3::xxh3_128;
 
 use crate::parse::json::read_object;
-use crate::record::{Calendar, Clock, FieldPath, Level, Record, Time, Value, cut, grouped, harmless};
+use crate::record::{Clock, FieldPath, Level, Record, Time, Value, cut, grouped, harmless};
 
 const LONGEST_TEXT: usize = 4000;
 const LONGEST_NAME: usize = 200;
@@ -85,7 +85,7 @@ impl Alert {
             count,
             total: number("_fold.total").unwrap_or(count),
             since: any(&["_fold.since", "_fold.first_seen"])
-                .and_then(|since| Calendar::new(&clock).read_field(since))
+                .and_then(|since| record.calendar.read_field(since))
                 .or_else(|| record.time()),
             agents,
             is_resolved: get("_fold.resolved") == Some(Value::Json("true")),
