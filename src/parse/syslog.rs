@@ -132,7 +132,7 @@ impl<'a> Heading<'a> {
     #[inline(always)]
     fn read(text: &'a str) -> Option<Self> {
         static HOST: Class = Class::alphanumeric_and(b"-._:/");
-        static APP: Class = Class::graphic().without(b"[:\"=\\");
+        static APP: Class = Class::graphic().without(b"[:\"=");
         let (host, rest) = HOST.split(text);
         let rest = rest.strip_prefix(' ').filter(|_| !host.is_empty() && !host.ends_with(':'))?.trim_ascii_start();
         let (app, rest) = APP.split(rest);
@@ -158,7 +158,7 @@ impl<'a> Heading<'a> {
     #[inline(always)]
     fn push(self, record: &mut Record<'a>) -> &'a str {
         record.push("host", Value::Escaped(self.host));
-        record.push("app", Value::Escaped(self.app));
+        record.push("app", Value::Text(self.app));
         if let Some(pid) = self.pid {
             record.push("pid", pid);
         }

@@ -64,6 +64,16 @@ fn syslog_in_its_three_forms() {
 }
 
 #[test]
+fn a_syslog_tag_may_look_like_something_else() {
+    let check = |line: &str, want| check_fields(line, &["app", "level", "message"], json!([want]));
+    check(r"Nov  3 08:00:00 gw SHOP\backup: done", json!([r"SHOP\backup", null, "done"]));
+    check("Nov  3 08:00:00 gw alert[7]: done", json!(["alert", null, "done"]));
+    check("Nov  3 08:00:00 gw ERROR: full", json!([null, "error", "gw ERROR: full"]));
+    let request = r#"::1 - - [03/Nov/2026:08:00:00 +0000] "GET / HTTP/1.1" 200 5"#;
+    check(&format!("<14>Nov  3 08:00:00 gw nginx: {request}"), json!(["nginx", "info", request]));
+}
+
+#[test]
 fn servers_have_their_own_fields() {
     check(
         "E1103 08:00:00.000001      12 pod.go:88] \"failed\" err=<\n\tno route\n >",
