@@ -55,6 +55,7 @@ impl Enricher {
         }
     }
 
+    #[inline(never)]
     fn derive<'a>(&'a self, record: &mut Record<'a>, matchers: &mut [Matcher<'a>]) {
         let fill_gap = |record: &mut Record<'a>, key, value| {
             if record.field(key).is_none() {
@@ -78,8 +79,17 @@ impl Enricher {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn shape(&self, record: &mut Record<'_>) {
+        if self.normalize || self.rename.len() + self.drop.len() + self.keep.len() > 0 {
+            self.reshape(record);
+        } else {
+            record.absorb_added();
+        }
+    }
+
+    #[inline(never)]
+    fn reshape(&self, record: &mut Record<'_>) {
         for (from, to) in &self.rename {
             if record.field(to.name()).is_some_and(|renamed| Some(renamed) == record.get(from)) {
                 remove(from, record);

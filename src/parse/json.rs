@@ -11,7 +11,11 @@ use crate::record::{Record, Value};
 #[inline]
 pub fn parse<'a>(line: &'a str, record: &mut Record<'a>) -> bool {
     let is_read = read_object(line, record);
-    if is_read && record.fields().iter().any(|field| matches!(field.key, "involvedObject" | "regarding" | "object")) {
+    if is_read
+        && (record.field("involvedObject").is_some()
+            || record.field("regarding").is_some()
+            || record.field("object").is_some())
+    {
         dump::fill_from_event_json(Value::Json(line), record);
     }
     is_read

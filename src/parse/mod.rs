@@ -91,7 +91,7 @@ impl<'a> Parser<'a> {
     }
 
     /// Fills `record` from `frame`. Returns false for the few frames that hold no record, such as an empty `List`.
-    #[inline]
+    #[inline(always)]
     pub fn parse(&mut self, frame: &Frame, texts: &Texts<'a>, record: &mut Record<'a>) -> bool {
         record.clear();
         self.may_meet_colours = texts.has_escape_byte;

@@ -5,6 +5,7 @@
 
 pub mod bytes;
 pub mod json;
+mod key_filter;
 mod level;
 mod path;
 mod roles;
@@ -19,6 +20,7 @@ use std::cell::Cell;
 use bumpalo::Bump;
 use foldhash::{HashMap, HashMapExt};
 
+use key_filter::KeyFilter;
 pub use level::Level;
 pub use path::FieldPath;
 pub use roles::Role;
@@ -28,7 +30,7 @@ pub use time::{Calendar, Clock, Time};
 pub use value::{Value, escape, unescape_into, write_integer, write_string};
 pub use write::write_fields;
 
-/// Up to this many keys are checked for repeats by a filter in one word, and more by a hash table.
+/// Up to this many keys are checked for repeats by comparing them, and more by a hash table.
 const NARROW: usize = 24;
 
 #[derive(Clone, Copy, Debug)]
@@ -50,6 +52,7 @@ pub struct Record<'a> {
     pub arena: &'a Bump,
     pub calendar: Calendar<'a>,
     fields: Vec<Field<'a>>,
+    keys: KeyFilter,
     /// How many fields at the end come from enrichment. They hide the record's own fields of the same name.
     added: usize,
     verbatim: Option<Verbatim<'a>>,
@@ -67,6 +70,7 @@ impl<'a> Record<'a> {
             arena,
             calendar: Calendar::new(clock),
             fields,
+            keys: KeyFilter::default(),
             added: 0,
             verbatim: None,
             roles: Cell::new(None),
@@ -78,6 +82,7 @@ impl<'a> Record<'a> {
     #[inline]
     pub fn clear(&mut self) {
         self.fields.clear();
+        self.keys = KeyFilter::default();
         self.added = 0;
         self.verbatim = None;
         self.roles.set(None);
@@ -86,6 +91,7 @@ impl<'a> Record<'a> {
     pub fn copy_from(&mut self, other: &Self) -> &mut Self {
         self.calendar.clone_from(&other.calendar);
         self.fields.clone_from(&other.fields);
+        self.keys = other.keys;
         self.added = other.added;
         self.verbatim = other.verbatim;
         self.roles.set(other.roles.get());
@@ -104,6 +110,7 @@ impl<'a> Record<'a> {
     #[inline(always)]
     pub fn push(&mut self, key: &'a str, value: Value<'a>) {
         self.fields.push(Field { key, value });
+        self.keys.insert(key);
         self.roles.set(None);
     }
 
@@ -153,14 +160,18 @@ impl<'a> Record<'a> {
     pub fn absorb_added(&mut self) {
         if self.added > 0 {
             let own = self.fields.len() - std::mem::take(&mut self.added);
-            self.unhide(own);
+            if self.keys.may_repeat_any() {
+                self.unhide(own);
+            }
         }
     }
 
     fn unhide(&mut self, own: usize) {
         for index in (own..self.fields.len()).rev() {
             let key = self.fields[index].key;
-            if let Some(hidden) = self.fields[..own].iter().position(|field| field.key == key) {
+            if self.keys.may_repeat(key)
+                && let Some(hidden) = self.fields[..own].iter().position(|field| field.key == key)
+            {
                 if self.fields[hidden].value.text(self.arena) == self.fields[index].value.text(self.arena) {
                     self.fields.remove(index);
                     self.roles.set(None);
@@ -182,6 +193,7 @@ impl<'a> Record<'a> {
 
     pub fn replace(&mut self, index: usize, field: Field<'a>) {
         self.fields[index] = field;
+        self.keys.insert(field.key);
         self.changed_at(index);
     }
 
@@ -195,6 +207,8 @@ impl<'a> Record<'a> {
     pub fn edit(&mut self, mut edit: impl FnMut(Field<'a>) -> Option<Field<'a>>) {
         self.absorb_added();
         self.fields.retain_mut(|field| edit(*field).map(|edited| *field = edited).is_some());
+        self.keys = KeyFilter::default();
+        self.fields.iter().for_each(|field| self.keys.insert(field.key));
         self.changed_at(0);
     }
 
@@ -217,20 +231,15 @@ impl<'a> Record<'a> {
     /// Renames the repeats of a key to `KEY_2`, `KEY_3` and so on, so that no value is lost.
     #[inline]
     pub fn make_keys_unique(&mut self) {
-        if self.fields.len() > NARROW || self.has_repeated_key() {
+        if self.keys.may_repeat_any() && (self.fields.len() > NARROW || self.has_repeated_key()) {
             self.rename_repeats();
         }
     }
 
     #[inline]
     fn has_repeated_key(&self) -> bool {
-        let mut filter = 0_u64;
         self.fields.iter().enumerate().any(|(index, field)| {
-            let key = field.key.as_bytes();
-            let bit = 1 << ((key.len() * 7 + key.first().map_or(0, |&byte| usize::from(byte))) % 64);
-            let suspect = filter & bit != 0;
-            filter |= bit;
-            suspect && self.fields[..index].iter().any(|earlier| earlier.key == field.key)
+            self.keys.may_repeat(field.key) && self.fields[..index].iter().any(|earlier| earlier.key == field.key)
         })
     }
 
@@ -251,9 +260,9 @@ impl<'a> Record<'a> {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn position(&self, key: &str) -> Option<usize> {
-        self.fields.iter().rposition(|field| field.key == key)
+        self.keys.may_hold(key).then(|| self.fields.iter().rposition(|field| field.key == key))?
     }
 
     #[inline]

@@ -265,7 +265,7 @@ pub struct Texts<'b> {
 
 impl<'b> Texts<'b> {
     /// Bad bytes are replaced.
-    #[inline]
+    #[inline(always)]
     pub fn text(&self, span: Span, arena: &'b Bump) -> &'b str {
         let (start, length) = (span.start as usize, span.length as usize);
         match start.checked_sub(SPILLED) {
