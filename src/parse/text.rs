@@ -69,7 +69,8 @@ pub fn leading_time(line: &str) -> Option<(Written, &str)> {
 }
 
 fn inner_time(line: &str, record: &Record<'_>) -> Option<Time> {
-    let mut starts = memchr::memchr2_iter(b' ', b'[', line.as_bytes()).take(5);
+    let gaps = memchr::memchr2_iter(b' ', b'[', line.as_bytes()).take(5);
+    let mut starts = gaps.filter(|at| Written::may_begin(&line.as_bytes()[at + 1..]));
     // After a preposition it is a time that the message speaks of.
     let is_own =
         |at: usize| ![" at", " on", " to", " until", " since", " from"].iter().any(|word| line[..at].ends_with(word));

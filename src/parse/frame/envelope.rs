@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::record::json::Walk;
+use crate::record::json::{Walk, next_special_or_space};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Stream {
@@ -86,7 +86,7 @@ impl<'l> Wrapped<'l> {
     /// `TIME STREAM TAGS CONTENT`.
     #[inline]
     fn cri(line: &'l [u8]) -> Option<Self> {
-        let (time, rest) = line.split_at(19 + line.get(19..)?.iter().take(18).position(|&byte| byte == b' ')?);
+        let (time, rest) = line.split_at(next_special_or_space(line, 19).filter(|&at| at < 37 && line[at] == b' ')?);
         let stream = Stream::named(rest.get(1..7)?)?;
         let (ends_line, bytes) = match &rest[7..] {
             [b' ', tag @ (b'F' | b'P'), b' ', content @ ..] => (*tag == b'F', content),

@@ -1,8 +1,10 @@
 //! Rare things that every line of text is asked about. One search answers for all the lines up to its find.
 
 use std::ops::Range;
+use std::sync::LazyLock;
 
-use super::trace::POSTGRES_LABELS;
+use memchr::memmem::Finder;
+
 use crate::parse::dump;
 use crate::record::Words;
 
@@ -11,25 +13,29 @@ pub enum Mark {
     /// Opens a colour.
     Escape,
     Slash,
-    /// One that tells of a table, or one of postgres's labels.
+    /// One that tells of a table.
     Word,
+    /// What postgres puts after a label.
+    LabelEnd,
 }
 
 impl Mark {
     /// No mark holds a line break, so a line gives the same answer alone as among others.
     pub fn search(self, bytes: &[u8]) -> Option<usize> {
-        static WORDS: Words = Words::joined(dump::TELLING_WORDS, POSTGRES_LABELS);
+        static WORDS: Words = Words::new(dump::TELLING_WORDS);
+        static LABEL_END: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(":  "));
         match self {
             Self::Escape => memchr::memchr(0x1b, bytes),
             Self::Slash => memchr::memchr(b'/', bytes),
             Self::Word => WORDS.find(bytes),
+            Self::LabelEnd => LABEL_END.find(bytes),
         }
     }
 }
 
 /// For each mark, a stretch of the block that is free of it, and ends at the next one or with the block.
 #[derive(Default)]
-pub struct Lookout([Option<Range<usize>>; 3]);
+pub struct Lookout([Option<Range<usize>>; 4]);
 
 impl Lookout {
     /// Where the first `mark` in `block[line]` is, counted from the line's start.

@@ -173,9 +173,9 @@ fn may_report_failure(held: &[u8]) -> bool {
 
 #[inline(always)]
 fn starts<const COUNT: usize>(line: &[u8], prefixes: [&str; COUNT]) -> bool {
-    // This loop is unrolled into comparisons with constants, where `any` would call `memcmp` for each.
-    for prefix in prefixes {
-        if line[0] == prefix.as_bytes()[0] && line.starts_with(prefix.as_bytes()) {
+    // Four bytes are one comparison with a constant, and turn away nearly every line.
+    for prefix in prefixes.map(str::as_bytes) {
+        if line.first_chunk::<4>() == prefix.first_chunk() && line.starts_with(prefix) {
             return true;
         }
     }
@@ -196,14 +196,17 @@ fn heading(line: &[u8]) -> Option<Trace> {
     if !line[0].is_ascii_alphabetic() || line.get(1).is_some_and(u8::is_ascii_digit) {
         return None;
     }
-    if starts(line, ["Traceback (most recent call last)"]) {
+    let name = dotted_name(line);
+    // Shorter than any below, as the month that opens a syslog line is.
+    if name.len() < 5 {
+        None
+    } else if starts(line, ["Traceback (most recent call last)"]) {
         Some(Trace::PythonFrames)
     } else if starts(line, ["panic: ", "fatal error: "]) || (starts(line, ["goroutine "]) && line.ends_with(b"]:")) {
         Some(Trace::Go)
     } else if starts(line, ["thread '"]) && memchr::memmem::find(line, b" panicked at ").is_some() {
         Some(if line.ends_with(b":") { Trace::RustHeading } else { Trace::Rust })
     } else {
-        let name = dotted_name(line);
         let names_failure = name.ends_with(b"Exception") || name.ends_with(b"Error") || name.ends_with(b"Throwable");
         let is_exception = names_failure && is_exception_name(line);
         (is_exception || starts(line, ["Exception in thread ", "Unhandled exception"])).then_some(Trace::Exception)
@@ -229,13 +232,10 @@ fn is_go_call(line: &[u8]) -> bool {
     line.ends_with(b")") && line.iter().position(|&byte| byte == b'(').is_some_and(|at| !line[..at].contains(&b' '))
 }
 
-pub const POSTGRES_LABELS: &[&str] =
-    &[" DETAIL:  ", " HINT:  ", " CONTEXT:  ", " STATEMENT:  ", " QUERY:  ", " LOCATION:  "];
-
 /// Whether the line's first label is one that adds to the line before.
 #[inline(always)]
 fn is_postgres_detail(line: &[u8], out: &mut Output<'_>) -> bool {
-    let labelled =
-        out.find(Mark::Word, line).and_then(|_| memchr::memmem::find(line, b":  ")).map(|at| &line[..at + 3]);
-    labelled.is_some_and(|front| POSTGRES_LABELS.iter().any(|label| front.ends_with(label.as_bytes())))
+    const LABELS: [&str; 6] = [" DETAIL:  ", " HINT:  ", " CONTEXT:  ", " STATEMENT:  ", " QUERY:  ", " LOCATION:  "];
+    let labelled = out.find(Mark::LabelEnd, line).map(|at| &line[..at + 3]);
+    labelled.is_some_and(|front| LABELS.iter().any(|label| front.ends_with(label.as_bytes())))
 }

@@ -36,6 +36,12 @@ impl Written {
         (plausible && !scan.peek().is_ascii_digit()).then_some((scan.time, scan.at))
     }
 
+    /// A look at the first bytes, for those who try many places.
+    #[inline(always)]
+    pub fn may_begin(text: &[u8]) -> bool {
+        matches!(text, [b'0'..=b'9', ..] | [b'A'..=b'W', b'a'..=b'z', b'a'..=b'z', b' ' | b',', ..])
+    }
+
     /// The length of the time at the start of `text`.
     pub fn length(text: &[u8]) -> Option<usize> {
         Self::read(text).map(|(_, length)| length)
