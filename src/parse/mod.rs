@@ -76,18 +76,12 @@ impl Dialect {
 pub struct Parser<'a> {
     dialect: &'a Dialect,
     regex: Option<Matcher<'a>>,
-    csv: csv::Cells,
     may_meet_colours: bool,
 }
 
 impl<'a> Parser<'a> {
     pub fn new(dialect: &'a Dialect) -> Self {
-        Self {
-            dialect,
-            regex: dialect.regex.as_ref().map(Groups::matcher),
-            csv: csv::Cells::default(),
-            may_meet_colours: true,
-        }
+        Self { dialect, regex: dialect.regex.as_ref().map(Groups::matcher), may_meet_colours: true }
     }
 
     /// Fills `record` from `frame`. Returns false for the few frames that hold no record, such as an empty `List`.
@@ -110,7 +104,7 @@ impl<'a> Parser<'a> {
                 let (layout, cells) = texts.row(layout, first_cell);
                 dump::fill(layout, cells.iter().map(|cell| cell.of(text)), record);
             }
-            Shape::Csv { header } => self.csv.parse(texts.csv_header(header), text, record),
+            Shape::Csv { header } => csv::parse(texts.csv_header(header), text, record),
             Shape::Piece { number, last } => {
                 record.push("message", Value::Text(text));
                 let mark = bumpalo::format!(in record.arena, r#"{{"number":{},"last":{}}}"#, number, last);

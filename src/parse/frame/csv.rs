@@ -2,11 +2,12 @@
 
 use std::sync::Arc;
 
+use bumpalo::Bump;
 use serde::{Deserialize, Serialize};
 
 use super::partial::Partial;
 use super::{Output, Patience, Shape};
-use crate::parse::csv::{Cells, Header};
+use crate::parse::csv::{Header, cells, ends_in_quotes};
 use crate::record::FieldPath;
 
 /// How many rows are seen before the header is chosen among them.
@@ -82,12 +83,11 @@ impl Csv {
     fn choose_header(&mut self, out: &mut Output<'_>) {
         let mut rows = std::mem::take(&mut self.opening);
         let declared =
-            rows.first().and_then(|first| first.strip_prefix(b"sep=")).and_then(|rest| rest.first().copied());
+            rows.first().and_then(|first| first.strip_prefix(b"sep=")?.first().copied()).filter(u8::is_ascii);
         rows.drain(..usize::from(declared.is_some()));
-        let mut cells = Cells::default();
         let candidates = declared.map_or(SEPARATORS.to_vec(), |separator| vec![separator]);
         let readings = candidates.into_iter().rev().filter_map(|separator| {
-            let tables: Vec<_> = rows.iter().map(|row| split(&mut cells, row, separator)).collect();
+            let tables: Vec<_> = rows.iter().map(|row| split(row, separator)).collect();
             let agreeing = |width: usize| tables.iter().filter(|row| row.len() == width).count();
             let width = tables.iter().map(Vec::len).max_by_key(|&width| (width > 1, agreeing(width), width))?;
             let filled = |row: &Vec<String>| row.iter().filter(|cell| !cell.is_empty()).count();
@@ -114,21 +114,6 @@ impl Csv {
     }
 }
 
-fn split(cells: &mut Cells, row: &[u8], separator: u8) -> Vec<String> {
-    let (bytes, ends) = cells.split(row, separator);
-    let starts = [0].into_iter().chain(ends.iter().copied());
-    starts.zip(ends).map(|(start, &end)| String::from_utf8_lossy(&bytes[start..end]).trim().to_owned()).collect()
-}
-
-/// A quote opens a cell only at the cell's start; elsewhere, as in `5" disk`, it is text.
-fn ends_in_quotes(line: &[u8], mut quoted: bool, separators: &[u8]) -> bool {
-    let mut closed_at = None;
-    for at in memchr::memchr_iter(b'"', line) {
-        if quoted {
-            (quoted, closed_at) = (false, Some(at));
-        } else {
-            quoted = at == 0 || separators.contains(&line[at - 1]) || closed_at == Some(at - 1);
-        }
-    }
-    quoted
+fn split(row: &[u8], separator: u8) -> Vec<String> {
+    cells(&String::from_utf8_lossy(row), separator, &Bump::new()).map(|cell| cell.trim().to_owned()).collect()
 }
