@@ -33,8 +33,11 @@ pub struct FileSink {
     appended: u64,
 }
 
-/// How much of a file's end stays in memory for whoever tails it, and how often the rest is let go.
-const KEPT_CACHED: u64 = 4 << 20;
+/// How much of a file's end stays in memory. Whoever tails it falls this far behind in a burst, and would not catch up
+/// from disk.
+const KEPT_CACHED: u64 = 24 << 20;
+/// The rest is let go each time that this much has been appended.
+const RELEASE_STEP: u64 = 4 << 20;
 
 /// Output that has no more reason to be in the page cache.
 pub struct Cached(File);
@@ -148,7 +151,7 @@ impl FileSink {
     }
 
     pub fn take_cached(&mut self) -> Option<Cached> {
-        let (file, _) = self.open.as_ref().filter(|_| self.appended >= KEPT_CACHED)?;
+        let (file, _) = self.open.as_ref().filter(|_| self.appended >= RELEASE_STEP)?;
         self.appended = 0;
         file.try_clone().ok().map(Cached)
     }
@@ -178,14 +181,14 @@ mod tests {
     #[test]
     fn output_is_released_from_the_cache_in_steps_and_stays_whole() {
         let directory = tempfile::tempdir().unwrap();
-        let (path, lines) = (directory.path().join("out"), b"{\"a\":1}\n".repeat(KEPT_CACHED as usize / 16));
+        let (path, lines) = (directory.path().join("out"), b"{\"a\":1}\n".repeat(RELEASE_STEP as usize / 16));
         let mut sink = FileSink::new(Target { path: path.clone(), max_size: None, keep: 1 });
-        let releases = [(); 4].map(|()| {
+        let releases = [(); 16].map(|()| {
             let place = sink.place().unwrap();
             sink.append(place, &lines).unwrap();
             sink.take_cached().map(Cached::release).is_some()
         });
-        assert_eq!(releases, [false, true, false, true]);
-        assert!(fs::read(path).unwrap() == lines.repeat(4));
+        assert_eq!(releases, [[false, true]; 8].as_flattened());
+        assert!(fs::read(path).unwrap() == lines.repeat(16));
     }
 }
