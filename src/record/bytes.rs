@@ -1,11 +1,15 @@
 //! Tests on the bytes of short texts, where a mispredicted branch costs more than all the bytes do.
 
-/// A set of ASCII bytes that takes no branch to ask.
+/// A set of bytes that takes no branch to ask.
 pub struct Class([bool; 256]);
 
 impl Class {
     pub const fn of(members: &[u8]) -> Self {
         Self([false; 256]).and(members)
+    }
+
+    pub const fn all() -> Self {
+        Self([true; 256])
     }
 
     pub const fn alphanumeric_and(members: &[u8]) -> Self {
@@ -43,7 +47,16 @@ impl Class {
     /// How many members `bytes` begins with.
     #[inline(always)]
     pub fn run(&self, bytes: &[u8]) -> usize {
-        bytes.iter().position(|&byte| !self.has(byte)).unwrap_or(bytes.len())
+        // In fours, the end of the text is checked for less often.
+        let (fours, last) = bytes.as_chunks::<4>();
+        for (index, four) in fours.iter().enumerate() {
+            for (at, &byte) in four.iter().enumerate() {
+                if !self.has(byte) {
+                    return 4 * index + at;
+                }
+            }
+        }
+        4 * fours.len() + last.iter().position(|&byte| !self.has(byte)).unwrap_or(last.len())
     }
 
     /// The members that `text` begins with, and what follows them.
@@ -57,6 +70,12 @@ impl Class {
 #[inline(always)]
 pub fn is_special(byte: u8) -> bool {
     (byte < b' ') | (byte == b'"') | (byte == b'\\')
+}
+
+/// The standard library's goes through the last bytes one by one, and in a short line those are many.
+#[inline(always)]
+pub fn is_ascii(text: &str) -> bool {
+    !any_byte(text.as_bytes(), |byte| !byte.is_ascii())
 }
 
 #[inline(always)]

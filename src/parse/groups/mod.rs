@@ -5,15 +5,17 @@ mod parts;
 use std::ops::Range;
 
 use regex::bytes::{CaptureLocations, Regex, RegexBuilder};
+use regex_syntax::hir::{Hir, HirKind, Look};
 
-use crate::record::bytes::{any_byte, is_special};
+use crate::record::bytes::{any_byte, is_ascii, is_special};
 use crate::record::{FieldPath, Record, Value};
 use parts::Parts;
 
 #[derive(Clone, Debug)]
 pub struct Groups {
     regex: Regex,
-    /// Finds the same in ASCII. Its classes are small enough for the library's faster engines.
+    /// Finds the same in one line of ASCII, several times faster: its classes are small, and it may leave out a last
+    /// group that takes the rest of the line.
     ascii: Option<Regex>,
     parts: Option<Parts>,
     /// Each named group's index and key.
@@ -31,7 +33,7 @@ impl Groups {
         if names.is_empty() {
             return Err("the regex has no named group, such as (?<level>\\w+)".into());
         }
-        let ascii = RegexBuilder::new(pattern).unicode(false).build().ok();
+        let ascii = RegexBuilder::new(without_rest(pattern, &syntax).unwrap_or(pattern)).unicode(false).build().ok();
         Ok(Self { regex, ascii, parts: Parts::new(&syntax), names })
     }
 
@@ -42,6 +44,16 @@ impl Groups {
     pub fn matcher(&self) -> Matcher<'_> {
         Matcher { groups: self, wholes: [None, None], found: vec![None; self.regex.captures_len()] }
     }
+}
+
+/// `pattern` without an ending such as `(?<message>.*)$`.
+fn without_rest<'p>(pattern: &'p str, syntax: &Hir) -> Option<&'p str> {
+    let (front, name) = pattern.strip_suffix('$').unwrap_or(pattern).strip_suffix(">.*)")?.rsplit_once("(?")?;
+    // Only the syntax tree shows that the group is greedy, and no part of an alternative.
+    let last = parts::sequence(syntax).iter().rfind(|item| **item != Hir::look(Look::End))?;
+    let HirKind::Capture(group) = last.kind() else { return None };
+    let is_named = group.name.as_deref() == name.trim_start_matches('P').strip_prefix('<');
+    (is_named && parts::is_anything(&group.sub)).then_some(front)
 }
 
 /// Where each named group of a match lies, by its index.
@@ -62,7 +74,8 @@ impl<'a> Matcher<'a> {
         let needs_escapes = any_byte(text.as_bytes(), is_special);
         let is_one_line = !needs_escapes || !text.contains('\n');
         let parts = self.groups.parts.as_ref().filter(|_| is_one_line);
-        let end = parts.and_then(|parts| parts.find(text, 0, &mut self.found)).or_else(|| self.search(text, parts));
+        let end = parts.and_then(|parts| parts.find(text, 0, &mut self.found));
+        let end = end.or_else(|| self.search(text, is_one_line));
         if end.is_none_or(|end| end < least_end) {
             return false;
         }
@@ -75,18 +88,21 @@ impl<'a> Matcher<'a> {
     }
 
     /// Asks the whole regex, and says where the match ends.
-    fn search(&mut self, text: &str, parts: Option<&Parts>) -> Option<usize> {
-        let ascii = self.groups.ascii.as_ref().filter(|_| text.is_ascii());
+    fn search(&mut self, text: &str, is_one_line: bool) -> Option<usize> {
+        let ascii = self.groups.ascii.as_ref().filter(|_| is_one_line && is_ascii(text));
         let (shared, own) = (ascii.unwrap_or(&self.groups.regex), &mut self.wholes[usize::from(ascii.is_some())]);
         let (regex, locations) = own.get_or_insert_with(|| (shared.clone(), shared.capture_locations()));
-        if let Some(parts) = parts.filter(|parts| !parts.is_anchored)
+        if let Some(parts) = self.groups.parts.as_ref().filter(|parts| is_one_line && !parts.is_anchored)
             && let Some(end) = parts.find(text, regex.find(text.as_bytes())?.start(), &mut self.found)
         {
             return Some(end);
         }
-        let end = regex.captures_read(locations, text.as_bytes())?.end();
+        let mut end = regex.captures_read(locations, text.as_bytes())?.end();
         for (index, _) in &self.groups.names {
             self.found[*index] = locations.get(*index).map(|(start, end)| start..end);
+        }
+        if let Some(rest) = self.found.get_mut(locations.len()) {
+            *rest = Some(std::mem::replace(&mut end, text.len())..end);
         }
         Some(end)
     }

@@ -106,7 +106,7 @@ fn match_end(automaton: &Dfa, line: &[u8], start: usize) -> Result<Option<usize>
 
 fn cut(items: &[Hir], parts: &mut Vec<Part>) -> Option<()> {
     let is_fixed = |item: &Hir| fixed_length(item).is_some() && !has_named_group(item);
-    let (mut rest, anything) = (items, regex_syntax::parse(".*").ok()?);
+    let mut rest = items;
     while let [first, later @ ..] = rest {
         (parts.len() < MOST_PARTS).then_some(())?;
         let following = &later[..later.iter().take_while(|item| is_fixed(item)).count()];
@@ -128,14 +128,18 @@ fn cut(items: &[Hir], parts: &mut Vec<Part>) -> Option<()> {
         };
         let items;
         (items, rest) = rest.split_at(1 + following.len());
-        let takes_rest = *content == anything && following.iter().all(|item| *item == Hir::look(Look::End));
+        let takes_rest = is_anything(content) && following.iter().all(|item| *item == Hir::look(Look::End));
         let automaton = if takes_rest { None } else { Some(automaton(&Hir::concat(items.to_vec()))?) };
         parts.push(Part { automaton, purpose });
     }
     Some(())
 }
 
-fn sequence(regex: &Hir) -> &[Hir] {
+pub fn is_anything(regex: &Hir) -> bool {
+    regex_syntax::parse(".*").is_ok_and(|anything| *regex == anything)
+}
+
+pub fn sequence(regex: &Hir) -> &[Hir] {
     if let HirKind::Concat(items) = regex.kind() { items } else { std::slice::from_ref(regex) }
 }
 

@@ -12,6 +12,7 @@ fn every_way_of_matching_finds_what_the_whole_regex_does() {
             let group = format!("(?<n{name}>{}){}", rng.choice(&contents).unwrap(), rng.choice(between).unwrap());
             pattern += &if rng.u8(..4) == 0 { format!("(?:{group})?") } else { group };
         }
+        pattern += rng.choice(["", "", "(?<rest>.*)", "(?<rest>.*)$"]).unwrap();
         let (groups, whole) = (Groups::new(&pattern).unwrap(), regex::Regex::new(&pattern).unwrap());
         let letters = ['a', 'a', 'a', 'b', 'b', ' ', ' ', ' ', '1', ']', 'é', '\r', '\n', '\u{212a}'];
         let lines: Vec<String> =
