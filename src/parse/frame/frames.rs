@@ -184,10 +184,7 @@ impl<'b> Output<'b> {
     /// Where the first `mark` in `line` is.
     #[inline(always)]
     pub(super) fn find(&mut self, mark: Mark, line: &[u8]) -> Option<usize> {
-        match self.offset(line) {
-            Some(start) => self.lookout.find(mark, self.raw, start..start + line.len()),
-            None => mark.search(line),
-        }
+        self.lookout.find(mark, self.raw, line)
     }
 
     pub(super) fn push_row(

@@ -21,7 +21,7 @@ pub enum Mark {
 
 impl Mark {
     /// No mark holds a line break, so a line gives the same answer alone as among others.
-    pub fn search(self, bytes: &[u8]) -> Option<usize> {
+    fn search(self, bytes: &[u8]) -> Option<usize> {
         static WORDS: Words = Words::new(dump::TELLING_WORDS);
         static LABEL_END: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(":  "));
         match self {
@@ -33,21 +33,26 @@ impl Mark {
     }
 }
 
-/// For each mark, a stretch of the block that is free of it, and ends at the next one or with the block.
+/// For each mark, the addresses of a stretch of the block that is free of it.
 #[derive(Default)]
-pub struct Lookout([Option<Range<usize>>; 4]);
+pub struct Lookout([Range<usize>; 4]);
 
 impl Lookout {
-    /// Where the first `mark` in `block[line]` is, counted from the line's start.
+    /// Where the first `mark` that begins in `line` is. The line need not be a part of `block`.
     #[inline(always)]
-    pub fn find(&mut self, mark: Mark, block: &[u8], line: Range<usize>) -> Option<usize> {
-        let next = match &mut self.0[mark as usize] {
-            Some(free) if free.start <= line.start && line.start <= free.end => free.end,
-            free => {
-                let next = mark.search(&block[line.start..]).map_or(block.len(), |at| line.start + at);
-                free.insert(line.start..next).end
-            }
-        };
-        (next < line.end).then(|| next - line.start)
+    pub fn find(&mut self, mark: Mark, block: &[u8], line: &[u8]) -> Option<usize> {
+        let (free, start) = (&self.0[mark as usize], line.as_ptr().addr());
+        if free.start <= start && start + line.len() <= free.end { None } else { self.search(mark, block, line) }
+    }
+
+    #[inline(never)]
+    fn search(&mut self, mark: Mark, block: &[u8], line: &[u8]) -> Option<usize> {
+        let (free, start) = (&mut self.0[mark as usize], line.as_ptr().addr());
+        if !free.contains(&start) {
+            let offset = start.wrapping_sub(block.as_ptr().addr());
+            let Some(onward @ [_, ..]) = block.get(offset..) else { return mark.search(line) };
+            *free = start..start + mark.search(onward).unwrap_or(onward.len());
+        }
+        Some(free.end - start).filter(|&at| at < line.len())
     }
 }

@@ -78,7 +78,7 @@ impl Framer {
     }
 
     /// Takes one line without its line end.
-    #[inline]
+    #[inline(always)]
     fn line(&mut self, line: &[u8], dialect: &Dialect, out: &mut Output<'_>) {
         if self.is_csv(dialect) {
             return self.lane(None).0.csv_line(line, out);
@@ -89,7 +89,7 @@ impl Framer {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn line_among_lanes(&mut self, line: &[u8], wrapped: Option<Wrapped<'_>>, dialect: &Dialect, out: &mut Output<'_>) {
         let stream = wrapped.as_ref().map(|wrapped| wrapped.envelope.stream);
         let switched = self.lanes.last().is_some_and(|lane| lane.stream != stream);

@@ -72,7 +72,7 @@ impl Joiner {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn line(&mut self, line: &[u8], envelope: Option<Envelope<&[u8]>>, rule: &Multiline, out: &mut Output<'_>) {
         if line.trim_ascii_start().is_empty() {
             self.blanks = self.blanks.saturating_add(1);
@@ -236,6 +236,6 @@ fn is_go_call(line: &[u8]) -> bool {
 #[inline(always)]
 fn is_postgres_detail(line: &[u8], out: &mut Output<'_>) -> bool {
     const LABELS: [&str; 6] = [" DETAIL:  ", " HINT:  ", " CONTEXT:  ", " STATEMENT:  ", " QUERY:  ", " LOCATION:  "];
-    let labelled = out.find(Mark::LabelEnd, line).map(|at| &line[..at + 3]);
+    let labelled = out.find(Mark::LabelEnd, line).and_then(|at| line.get(..at + 3));
     labelled.is_some_and(|front| LABELS.iter().any(|label| front.ends_with(label.as_bytes())))
 }

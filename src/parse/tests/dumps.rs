@@ -107,6 +107,12 @@ web-0   0/1     Error     7 (2m ago)   3d    10.0.0.1   n1     <none>           
 }
 
 #[test]
+fn a_label_before_a_header_is_a_record_of_its_own() {
+    let input = "see\nPods:  NAME  READY  STATUS   RESTARTS  AGE\n       db-0  1/1    Running  0         5m\n";
+    check_fields(input, &["message"], json!([["see"], ["Pods:"], ["pod db-0 is Running, 1/1 ready"]]));
+}
+
+#[test]
 fn a_watch_may_widen_its_columns_and_repeat_its_header() {
     let header = "NAME   READY   STATUS    RESTARTS   AGE\n";
     check_fields(
