@@ -102,7 +102,7 @@ impl<'a> Parser<'a> {
             }
             Shape::Row { layout, first_cell } => {
                 let (layout, cells) = texts.row(layout, first_cell);
-                dump::fill(layout, cells.iter().map(|cell| cell.of(text)), record);
+                dump::fill(layout, text, cells, record);
             }
             Shape::Csv { header } => csv::parse(texts.csv_header(header), text, record),
             Shape::Piece { number, last } => {

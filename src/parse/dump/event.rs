@@ -28,7 +28,8 @@ pub struct Event<'a> {
 
 /// An event's own name is its object's name and, in hex, the nanosecond of its creation.
 pub fn split_name(own_name: &str) -> Option<(&str, Time)> {
-    let (object, hex) = own_name.rsplit_once('.').filter(|(_, hex)| hex.len() == 16 && hex.starts_with(['1', '2']))?;
+    let (front, hex) = own_name.split_at_checked(own_name.len().checked_sub(16)?)?;
+    let object = front.strip_suffix('.').filter(|_| hex.starts_with(['1', '2']))?;
     Some((object, Time::from_second((u64::from_str_radix(hex, 16).ok()? / 1_000_000_000) as i64)?))
 }
 

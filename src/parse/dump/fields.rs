@@ -3,18 +3,20 @@
 use super::column::{self, Age, Column, is_absent};
 use super::event::{Event, split_name};
 use super::header::{Layout, Resource};
+use super::row::Cell;
 use crate::record::{Level, Record, Value, workload};
 
-pub fn fill<'a>(layout: &'a Layout, cells: impl Iterator<Item = &'a str> + Clone, record: &mut Record<'a>) {
-    let row = layout.columns.iter().zip(cells);
+pub fn fill<'a>(layout: &'a Layout, text: &'a str, cells: &[Cell], record: &mut Record<'a>) {
+    let row = layout.columns.iter().zip(cells.iter().map(|cell| cell.of(text)));
     match layout.resource {
-        Resource::Event => event(layout, row.clone(), record),
-        Resource::Pod => pod(row.clone(), record),
+        Resource::Event => event(layout, row, record),
+        Resource::Pod => pod(row, record),
         Resource::Other => {}
     }
     let known = record.fields().len();
-    for (column, cell) in row {
+    for (column, cell) in layout.columns.iter().zip(cells) {
         let (Column::Word(key) | Column::Text(key)) = column else { continue };
+        let cell = cell.of(text);
         match column::duration(cell) {
             Some((Some(seconds), "")) if key == "age" => record.push_integer("age_seconds", seconds),
             _ if is_absent(cell) && cell != "-" => {}

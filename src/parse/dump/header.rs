@@ -48,6 +48,7 @@ impl Layout {
         is_unique.then(|| Self::new(resource, columns))
     }
 
+    #[inline(always)]
     pub fn has(&self, column: &Column) -> bool {
         self.columns.contains(column)
     }

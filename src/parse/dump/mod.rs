@@ -18,7 +18,7 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use super::{scan, text};
-use crate::record::bytes::Class;
+use crate::record::bytes::{self, Class};
 pub use event::fill_from_event_json;
 pub use fields::fill;
 pub use header::Layout;
@@ -97,7 +97,7 @@ impl Dump {
         // Web pages keep columns aligned with no-break spaces.
         let is_padded =
             || ["\u{a0} ", " \u{a0}", "\u{a0}\u{a0}"].iter().any(|gap| line.contains(gap)) || !line.contains(' ');
-        if line.contains('\u{a0}') && is_padded() {
+        if !bytes::is_ascii(line) && line.contains('\u{a0}') && is_padded() {
             return self.line(&line.replace('\u{a0}', " "), emit);
         }
         if self.row(line, emit) {

@@ -5,7 +5,7 @@ use std::ops::Range;
 use serde::{Deserialize, Serialize};
 
 use super::column::{Column, Hints};
-use crate::record::bytes::Class;
+use crate::record::bytes::{self, Class};
 
 /// A cell's place in the text of its row.
 #[derive(Clone, Copy, Debug, Default, Serialize, Deserialize)]
@@ -51,7 +51,7 @@ impl Spacing {
 /// Cuts `row` at the characters where the header's names began. It fails if that would cut through a cell.
 pub fn read_aligned(columns: &[Column], offsets: &[usize], row: &str, cells: &mut Vec<Cell>) -> bool {
     cells.clear();
-    let is_ascii = row.is_ascii();
+    let is_ascii = bytes::is_ascii(row);
     let mut boundaries = row.char_indices().map(|(at, _)| at);
     let mut passed = 0;
     let mut byte_at = |offset: usize| match is_ascii {
@@ -105,8 +105,8 @@ impl<'r> Reader<'r> {
     /// Where the word after the one at `at` begins.
     #[inline]
     pub fn next_word(&self, text: &str, at: usize) -> usize {
-        let length = text.as_bytes()[at..].iter().position(|byte| matches!(byte, b' ' | b'\t'));
-        length.map_or(text.len(), |length| self.skip_space(text, at + length))
+        static WORD: Class = Class::all().without(b" \t");
+        self.skip_space(text, at + WORD.run(&text.as_bytes()[at..]))
     }
 
     /// The start of the next word at which a row may begin. Most words are in small letters, which no age is.
