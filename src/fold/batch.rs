@@ -183,7 +183,7 @@ impl Batch {
         let counted = earlier.into_iter().flat_map(Value::members);
         counted
             .filter(|field| matches!(field.key, "count" | "first_seen" | "last_seen"))
-            .for_each(|field| write_fields(&[field], out));
+            .for_each(|field| write_fields(b',', &[field], out));
         if folding.rule.mode == Mode::Pattern {
             write_key("pattern", out);
             write_pattern(record, known.and(earlier), folding, &mut self.pattern, out);

@@ -10,7 +10,7 @@ use crate::config::{Config, Route};
 use crate::enrich::Enricher;
 use crate::filter::Condition;
 use crate::fold::{Batch, Context};
-use crate::parse::Parser;
+use crate::parse::{Matcher, Parser};
 use crate::record::{Calendar, Clock, Record, Role, Value};
 use crate::source::{BLOCK_SIZE, Backlog, Block};
 
@@ -93,14 +93,8 @@ impl Plan {
                         continue;
                     }
                     output.taken += 1;
-                    let present = |record: &mut _| {
-                        if !self.enriches_first {
-                            self.enricher.add(record, &mut matchers.borrow_mut());
-                        }
-                        self.enricher.shape(record);
-                        route.redactor.as_ref().inspect(|redactor| redactor.redact(record));
-                    };
                     if let Some(folding) = &route.folding {
+                        let present = |record: &mut _| self.present(record, route, &matchers);
                         let context = Context { folding, present: &present, spare: &mut spare, agent: origin.agent };
                         if folding.annotate {
                             output.batch.annotate(&record, context, &mut output.lines);
@@ -112,12 +106,22 @@ impl Plan {
                         // No other sink needs the record after the last.
                         let leaving =
                             if index + 1 == self.routes.len() { &mut record } else { spare.copy_from(&record) };
-                        present(leaving);
+                        self.present(leaving, route, &matchers);
                         leaving.write_line(&mut output.lines);
                     }
                 }
             }
         }
+    }
+
+    /// Makes a record what the route's sink is to show.
+    #[inline(always)]
+    fn present<'a>(&'a self, record: &mut Record<'a>, route: &'a Route, matchers: &RefCell<Vec<Matcher<'a>>>) {
+        if !self.enriches_first {
+            self.enricher.add(record, &mut matchers.borrow_mut());
+        }
+        self.enricher.shape(record);
+        route.redactor.as_ref().inspect(|redactor| redactor.redact(record));
     }
 }
 

@@ -277,10 +277,14 @@ impl<'a> Record<'a> {
     /// Writes the object up to its closing brace, so that the caller can splice more in with [`write_key`].
     #[inline]
     pub fn write_open(&self, out: &mut Vec<u8>) {
-        let verbatim = self.verbatim.filter(|verbatim| verbatim.fields > 0);
-        let Verbatim { text, fields } = verbatim.unwrap_or(Verbatim { text: "{", fields: 0 });
-        out.extend_from_slice(text.as_bytes());
-        write_fields(&self.fields[fields..], out);
+        match self.verbatim {
+            Some(Verbatim { text, fields: fields @ 1.. }) => {
+                out.extend_from_slice(text.as_bytes());
+                write_fields(b',', &self.fields[fields..], out);
+            }
+            _ if self.fields.is_empty() => out.push(b'{'),
+            _ => write_fields(b'{', &self.fields, out),
+        }
     }
 
     #[inline]

@@ -3,13 +3,12 @@
 use super::bytes::{any_byte, is_special};
 use super::{Field, Value, write_string};
 
-/// Appends `fields` to the object that is open at the end of `out`.
+/// Appends `fields`, the first behind `lead`: a brace or a comma. To read that off `out` would wait for the last copy.
 #[inline]
-pub fn write_fields(mut fields: &[Field<'_>], out: &mut Vec<u8>) {
+pub fn write_fields(mut lead: u8, mut fields: &[Field<'_>], out: &mut Vec<u8>) {
     while !fields.is_empty() {
         // Room is made once, so that the position can stay in a register.
-        let batch = &fields[..fields.len().min(32)];
-        let (mut lead, start) = (out.pop_if(|last| *last == b'{').unwrap_or(b','), out.len());
+        let (batch, start) = (&fields[..fields.len().min(32)], out.len());
         out.resize(start + batch.iter().map(|field| field.key.len() + field.value.raw().len() + 6).sum::<usize>(), 0);
         let (mut pen, mut unescaped) = (Pen(&mut out[start..]), None);
         for field in batch {
