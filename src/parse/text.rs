@@ -69,14 +69,22 @@ pub fn leading_time(line: &str) -> Option<(Written, &str)> {
 }
 
 fn inner_time(line: &str, record: &Record<'_>) -> Option<Time> {
-    let gaps = memchr::memchr2_iter(b' ', b'[', line.as_bytes()).take(5);
-    let mut starts = gaps.filter(|at| Written::may_begin(&line.as_bytes()[at + 1..]));
+    static WORD: Class = Class::all().without(b" [");
     // After a preposition it is a time that the message speaks of.
     let is_own =
         |at: usize| ![" at", " on", " to", " until", " since", " from"].iter().any(|word| line[..at].ends_with(word));
-    // What stands before it may well give a year, so none is assumed.
-    let time_at = |at| Some(Written::read(&line.as_bytes()[at + 1..])?.0).filter(|time| time.has_year() && is_own(at));
-    record.calendar.resolve(starts.find_map(time_at)?)
+    let mut rest = line.as_bytes();
+    for _ in 0..5 {
+        rest = rest.get(WORD.run(rest) + 1..)?;
+        // What stands before it may well give a year, so none is assumed.
+        if let Some((time, _)) = Written::read(rest)
+            && time.has_year()
+            && is_own(line.len() - rest.len() - 1)
+        {
+            return record.calendar.resolve(time);
+        }
+    }
+    None
 }
 
 #[inline(always)]
@@ -139,33 +147,41 @@ pub fn find_level(text: &str, after_time: bool) -> Option<Found> {
 }
 
 fn search_words(bytes: &[u8], after_time: bool) -> Option<Found> {
-    static LETTER: Class = Class::alphanumeric_and(b"").without(b"0123456789");
-    static GAP: Class = Class::of(b" \t|]");
-    static WORD_END: Class = Class::of(b" \t|]\n");
-    let (mut end, mut words, mut numbers_only) = (0, 0, true);
-    while words < WORDS_SEARCHED && (words != 1 || numbers_only || any_pair(bytes, may_mark_level)) {
-        let gap = bytes[end..].iter().position(|&byte| !GAP.has(byte))?;
-        let start = end + gap;
-        let letters = LETTER.run(&bytes[start..]);
-        let others = bytes[start + letters..].iter().position(|&byte| WORD_END.has(byte));
-        end = others.map_or(bytes.len(), |others| start + (letters + others).max(1));
-        let word = &bytes[start..end];
-        if (words == 0 && (after_time || letters < word.len()))
-            || !matches!(word, [b'0'..=b'9' | b'a'..=b'z', ..])
-            || matches!(word, [b'l' | b's', _, b'v' | b'l', ..] | [.., b'A'..=b'Z', b':'])
+    static WORD: Class = Class::all().without(b" \t|]\n");
+    let (mut rest, mut numbers_only) = (bytes, true);
+    for words in 0..WORDS_SEARCHED {
+        let text = &rest[rest.iter().position(|&byte| WORD.has(byte))?..];
+        let word;
+        (word, rest) = text.split_at(WORD.run(text));
+        let spot = Spot { first: words == 0, after_time, after_numbers: numbers_only && (words > 0 || after_time) };
+        if (spot.first || may_show_level(word))
+            && let Some((level, length)) = level_at(text, word, spot)
         {
-            let spot = Spot { first: words == 0, after_time, after_numbers: numbers_only && (words > 0 || after_time) };
-            if let Some((level, length)) = level_at(&bytes[start..], word, letters, spot) {
-                return Some(Found { level, start, end: start + length });
-            }
+            let start = bytes.len() - text.len();
+            return Some(Found { level, start, end: start + length });
         }
-        numbers_only &= word[0].is_ascii_digit();
-        words += 1;
+        numbers_only &= text[0].is_ascii_digit();
+        if spot.first && !numbers_only && !any_pair(rest, may_mark_level) {
+            break;
+        }
     }
     None
 }
 
-/// Past the first word, a level is in capitals or brackets, or follows `level=` or `severity=`.
+/// Past the first word, a level is in capitals or brackets, or follows `level=`, `lvl=` or `severity=`.
+#[inline(always)]
+fn may_show_level(word: &[u8]) -> bool {
+    matches!(
+        word,
+        [b'[' | b'<' | b'(', ..]
+            | [b'A'..=b'Z']
+            | [b'A'..=b'Z', b'A'..=b'Z', _, ..]
+            | [b'l' | b's', _, b'v' | b'l', ..]
+            | [.., b'A'..=b'Z', b':']
+    )
+}
+
+/// Every such word has one of these pairs, and vector instructions can look for those.
 #[inline(always)]
 fn may_mark_level(byte: u8, next: u8) -> bool {
     let (opens, is_capital) = ((byte == b'[') | (byte == b'<'), |byte: u8| byte.wrapping_sub(b'A') < 26);
@@ -182,9 +198,9 @@ struct Spot {
 }
 
 /// The level that `word`, at the start of `text`, shows, and how much of the text does no more than show it.
-/// The word begins with `length` letters.
 #[inline]
-fn level_at(text: &[u8], word: &[u8], length: usize, spot: Spot) -> Option<(Level, usize)> {
+fn level_at(text: &[u8], word: &[u8], spot: Spot) -> Option<(Level, usize)> {
+    static LETTER: Class = Class::alphanumeric_and(b"").without(b"0123456789");
     if let [open @ (b'[' | b'<' | b'('), inner @ ..] = text {
         let close = inner.iter().take(32).position(|byte| matches!(byte, b']' | b'>' | b')'))?;
         // Apache names the module too: `[core:error]`.
@@ -195,6 +211,7 @@ fn level_at(text: &[u8], word: &[u8], length: usize, spot: Spot) -> Option<(Leve
         };
         return Some((level?, close + 2));
     }
+    let length = LETTER.run(word);
     let (name, after) = word.split_at(length);
     match (name, after) {
         ([letter], []) if spot.after_numbers && (!spot.first || text[1..].starts_with(b"  ")) => {

@@ -154,9 +154,15 @@ pub fn unescape_into(mut escaped: &[u8], mut put: impl FnMut(&[u8])) {
         let digits = text.strip_prefix(b"\\u")?.get(..4)?;
         digits.iter().try_fold(0_u16, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
     };
-    while let Some(at) = next_special(escaped, 0) {
+    let mut searched = 0;
+    while let Some(at) = next_special(escaped, searched) {
         put(&escaped[..at]);
         escaped = &escaped[at..];
+        // These stand for themselves, so they can open the next piece.
+        if let [b'\\', b'"' | b'\\' | b'/', ..] = escaped {
+            (escaped, searched) = (&escaped[1..], 1);
+            continue;
+        }
         let (character, length) = match (escaped.get(1), code_unit(escaped)) {
             _ if escaped[0] != b'\\' => (char::from(escaped[0]), 1),
             (_, Some(first)) => {
@@ -169,7 +175,6 @@ pub fn unescape_into(mut escaped: &[u8], mut put: impl FnMut(&[u8])) {
             (Some(b'r'), _) => ('\r', 2),
             (Some(b'b'), _) => ('\x08', 2),
             (Some(b'f'), _) => ('\x0c', 2),
-            (Some(&byte @ (b'"' | b'\\' | b'/')), _) => (char::from(byte), 2),
             _ => ('\\', 1),
         };
         if character.is_ascii() {
@@ -177,7 +182,7 @@ pub fn unescape_into(mut escaped: &[u8], mut put: impl FnMut(&[u8])) {
         } else {
             put(character.encode_utf8(&mut [0; 4]).as_bytes())
         }
-        escaped = &escaped[length..];
+        (escaped, searched) = (&escaped[length..], 0);
     }
     put(escaped);
 }

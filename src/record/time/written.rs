@@ -1,6 +1,7 @@
 //! The layouts in which logs write a time.
 
 use super::in_nanos;
+use crate::record::bytes::Class;
 
 /// A time as it was written, perhaps without year or zone.
 #[derive(Clone, Copy, Default)]
@@ -34,12 +35,6 @@ impl Written {
         }
         let plausible = (1..=12).contains(&scan.time.minute.month) && (1..=31).contains(&scan.time.minute.day);
         (plausible && !scan.peek().is_ascii_digit()).then_some((scan.time, scan.at))
-    }
-
-    /// A look at the first bytes, for those who try many places.
-    #[inline(always)]
-    pub fn may_begin(text: &[u8]) -> bool {
-        matches!(text, [b'0'..=b'9', ..] | [b'A'..=b'W', b'a'..=b'z', b'a'..=b'z', b' ' | b',', ..])
     }
 
     /// The length of the time at the start of `text`.
@@ -83,7 +78,8 @@ impl Scan<'_> {
 
     #[inline(always)]
     fn digits_ahead(&self) -> usize {
-        self.text[self.at..].iter().take(20).take_while(|byte| byte.is_ascii_digit()).count()
+        static DIGIT: Class = Class::of(b"0123456789");
+        DIGIT.run(&self.text[self.at..self.text.len().min(self.at + 20)])
     }
 
     #[inline(always)]
