@@ -45,7 +45,7 @@ pub fn cells<'a>(row: &'a str, separator: u8, arena: &'a Bump) -> impl Iterator<
     std::iter::from_fn(
         #[inline(always)]
         move || {
-            let (quoted, after) = rest?.strip_prefix('"').map_or(("", rest?), |inner| unquoted(inner, arena));
+            let (quoted, after) = if rest?.starts_with('"') { unquoted(&rest?[1..], arena) } else { ("", rest?) };
             let end = match after.as_bytes() {
                 [first, ..] if *first == separator => 0,
                 bytes => memchr::memchr(separator, bytes).unwrap_or(bytes.len()),

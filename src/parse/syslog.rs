@@ -27,7 +27,9 @@ fn without_priority<'a>(Dated { time, opening, rest }: Dated<'a>, record: &mut R
         return false;
     };
     record.push_time("timestamp", time);
-    text::find_level(heading.message, false).inspect(|found| record.push_level(found.level));
+    if let Some(found) = text::find_level(heading.message, false) {
+        record.push_level(found.level);
+    }
     let message = heading.push(record);
     record.push("message", Value::Text(message));
     true

@@ -31,7 +31,9 @@ impl<'a> Dated<'a> {
 /// Always true: any line is text.
 #[inline]
 pub fn parse<'a>(line: &'a str, dated: Option<Dated<'a>>, record: &mut Record<'a>) -> bool {
-    dated.inspect(|dated| record.push_time("timestamp", dated.time));
+    if let Some(dated) = dated {
+        record.push_time("timestamp", dated.time);
+    }
     let mut message = dated.map_or(line, |dated| dated.rest);
     let found = find_level(message, dated.is_some());
     // A lone `ERROR` or `error:` begins a sentence, unless a time stands beside it.
@@ -44,7 +46,9 @@ pub fn parse<'a>(line: &'a str, dated: Option<Dated<'a>>, record: &mut Record<'a
     } else if let Some(time) = inner_time(line, record) {
         record.push_time("timestamp", time);
     }
-    found.inspect(|found| record.push_level(found.level));
+    if let Some(found) = found {
+        record.push_level(found.level);
+    }
     // In `[TIME LEVEL module] message`, the bracket that opened the line has yet to be closed.
     if dated.is_some_and(|dated| line.starts_with('[') && !dated.opening.ends_with(']'))
         && let (module, rest) = scan::word(message)

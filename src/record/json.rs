@@ -5,6 +5,8 @@
 
 use std::ops::Range;
 
+use super::bytes::Class;
+
 /// Objects and arrays may be nested this deep.
 const DEEPEST: u8 = 128;
 
@@ -142,12 +144,13 @@ fn next_below(limit: u8, bytes: &[u8], mut at: usize) -> Option<usize> {
 /// The place of the closing quote, and whether an escape came before it.
 #[inline(always)]
 fn string_end(json: &[u8], mut at: usize) -> Option<(usize, bool)> {
+    static ESCAPED: Class = Class::of(b"\"\\/bfnrt");
     let mut has_escape = false;
     loop {
         at = next_special(json, at)?;
         at += match &json[at..] {
             [b'"', ..] => return Some((at, has_escape)),
-            [b'\\', b'"' | b'\\' | b'/' | b'b' | b'f' | b'n' | b'r' | b't', ..] => 2,
+            [b'\\', next, ..] if ESCAPED.has(*next) => 2,
             [b'\\', b'u', digits @ ..] if digits.get(..4)?.iter().all(u8::is_ascii_hexdigit) => 6,
             _ => return None,
         };

@@ -5,7 +5,7 @@
 use memchr::memmem;
 use serde::{Deserialize, Serialize};
 
-use super::envelope::Envelope;
+use super::envelope::Wrapping;
 use super::partial::Partial;
 use super::{Output, Shape};
 
@@ -79,7 +79,7 @@ impl Document {
         self.text
     }
 
-    pub fn feed(&mut self, bytes: &[u8], envelope: Option<Envelope<&[u8]>>, out: &mut Output<'_>) {
+    pub fn feed(&mut self, bytes: &[u8], envelope: Wrapping<'_>, out: &mut Output<'_>) {
         let mut input = Input { bytes, kept: 0, envelope };
         let mut at = 0;
         while at < bytes.len() && !self.broken {
@@ -195,7 +195,7 @@ struct Input<'i> {
     bytes: &'i [u8],
     /// How far the bytes have been copied or deliberately passed over.
     kept: usize,
-    envelope: Option<Envelope<&'i [u8]>>,
+    envelope: Wrapping<'i>,
 }
 
 impl Input<'_> {

@@ -36,13 +36,16 @@ impl<Text> Envelope<Text> {
     }
 }
 
+/// The envelope of a line, if it came in one.
+pub type Wrapping<'l> = Option<&'l Envelope<&'l [u8]>>;
+
 /// A copy of an envelope, for text that outlives its block.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub struct Kept(Option<Envelope<Vec<u8>>>);
 
 impl Kept {
     #[inline]
-    pub fn set(&mut self, envelope: Option<Envelope<&[u8]>>) {
+    pub fn set(&mut self, envelope: Wrapping<'_>) {
         match (&mut self.0, envelope) {
             (Some(kept), Some(new)) => {
                 new.time.clone_into(&mut kept.time);

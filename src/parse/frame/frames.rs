@@ -7,28 +7,37 @@ use std::sync::Arc;
 use bumpalo::Bump;
 use bumpalo::collections::String as ArenaString;
 
-use super::envelope::Envelope;
+use super::envelope::{Envelope, Wrapping};
 use super::marks::{Lookout, Mark};
 use crate::parse::csv::Header;
 use crate::parse::dump::{Cell, Layout};
 
 /// Bytes of the block as it was read or, counting on from `SPILLED`, of what the framer had to put together.
+/// Start and length share one word, since a processor stalls when it reads two fresh halves as a whole.
 #[derive(Clone, Copy, Debug, Default)]
-pub struct Span {
-    start: u32,
-    length: u32,
-}
+pub struct Span(u64);
 
 const SPILLED: usize = 1 << 30;
 
 impl Span {
+    #[inline(always)]
+    fn new(start: usize, length: usize) -> Self {
+        Self(start as u64 | (length as u64) << 32)
+    }
+
+    #[inline(always)]
+    fn range(self) -> Range<usize> {
+        let (start, length) = (self.0 as u32 as usize, (self.0 >> 32) as usize);
+        start..start + length
+    }
+
     pub fn is_empty(self) -> bool {
-        self.length == 0
+        self.range().is_empty()
     }
 
     #[inline(always)]
     fn of(self, raw: &[u8]) -> &[u8] {
-        raw.get(self.start as usize..(self.start + self.length) as usize).unwrap_or_default()
+        raw.get(self.range()).unwrap_or_default()
     }
 }
 
@@ -137,8 +146,7 @@ impl<'b> Output<'b> {
 
     #[inline(always)]
     fn span(&mut self, text: &[u8]) -> Span {
-        let start = self.offset(text).unwrap_or_else(|| self.spill(text));
-        Span { start: start as u32, length: text.len() as u32 }
+        Span::new(self.offset(text).unwrap_or_else(|| self.spill(text)), text.len())
     }
 
     fn spill(&mut self, text: &[u8]) -> usize {
@@ -147,21 +155,21 @@ impl<'b> Output<'b> {
     }
 
     #[inline(always)]
-    fn envelope(&mut self, envelope: Option<Envelope<&[u8]>>) -> Option<NonZeroU32> {
+    fn envelope(&mut self, envelope: Wrapping<'_>) -> Option<NonZeroU32> {
         let envelope = envelope?.map(|part| self.span(part));
         self.frames.envelopes.push(envelope);
         NonZeroU32::new(self.frames.envelopes.len() as u32)
     }
 
     #[inline(always)]
-    pub fn push(&mut self, text: &[u8], shape: Shape, envelope: Option<Envelope<&[u8]>>) {
+    pub fn push(&mut self, text: &[u8], shape: Shape, envelope: Wrapping<'_>) {
         let (text, envelope) = (self.span(text), self.envelope(envelope));
         self.frames.frames.push(Frame { text, shape, envelope });
     }
 
     /// Notes a line that lies in the block with its envelope, so that it can wait without being copied.
     #[inline(always)]
-    pub(super) fn lend(&mut self, line: &[u8], envelope: Option<Envelope<&[u8]>>) -> Option<Lent> {
+    pub(super) fn lend(&mut self, line: &[u8], envelope: Wrapping<'_>) -> Option<Lent> {
         let is_inside = |text: &[u8]| text.is_empty() || self.offset(text).is_some();
         (is_inside(line) && envelope.is_none_or(|it| is_inside(it.time) && is_inside(it.attrs)))
             .then(|| Lent { text: self.span(line), envelope: self.envelope(envelope) })
@@ -187,13 +195,7 @@ impl<'b> Output<'b> {
         self.lookout.find(mark, self.raw, line)
     }
 
-    pub(super) fn push_row(
-        &mut self,
-        text: &str,
-        layout: &Arc<Layout>,
-        cells: &[Cell],
-        envelope: Option<Envelope<&[u8]>>,
-    ) {
+    pub(super) fn push_row(&mut self, text: &str, layout: &Arc<Layout>, cells: &[Cell], envelope: Wrapping<'_>) {
         let first_cell = self.frames.cells.len() as u32;
         self.frames.cells.extend_from_slice(cells);
         let layout = index_of(layout, &mut self.frames.layouts);
@@ -264,10 +266,9 @@ impl<'b> Texts<'b> {
     /// Bad bytes are replaced.
     #[inline(always)]
     pub fn text(&self, span: Span, arena: &'b Bump) -> &'b str {
-        let (start, length) = (span.start as usize, span.length as usize);
-        match start.checked_sub(SPILLED) {
-            Some(start) => self.spill.text(start..start + length, arena),
-            None => self.raw.text(start..start + length, arena),
+        match span.range() {
+            Range { start: start @ SPILLED.., end } => self.spill.text(start - SPILLED..end - SPILLED, arena),
+            range => self.raw.text(range, arena),
         }
     }
 

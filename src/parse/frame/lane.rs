@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::csv::Csv;
 use super::document::{self, Document};
-use super::envelope::{Content, Envelope, Kept, Stream, Wrapped};
+use super::envelope::{Content, Kept, Stream, Wrapped, Wrapping};
 use super::lines::without_return;
 use super::marks::Mark;
 use super::partial::Partial;
@@ -13,8 +13,6 @@ use super::{Output, Patience, Shape};
 use crate::parse::dump::{self, Dump, Part};
 use crate::parse::{Dialect, Format, Multiline, access, logfmt, scan};
 use crate::record::unescape_into;
-
-type Wrapping<'l> = Option<Envelope<&'l [u8]>>;
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Lane {
@@ -45,7 +43,7 @@ impl Lane {
 
     #[inline]
     pub fn piece(&mut self, wrapped: &Wrapped<'_>, dialect: &Dialect, out: &mut Output<'_>) {
-        let envelope = Some(wrapped.envelope);
+        let envelope = Some(&wrapped.envelope);
         match wrapped.content {
             Content::Cri { bytes, ends_line: true } if self.pieces.is_empty() => {
                 self.line(bytes, envelope, dialect, out)
@@ -169,7 +167,7 @@ impl Lines {
             csv.flush(out);
         }
         if let Some((dump, kept)) = self.dump.as_deref_mut() {
-            dump.flush(&mut |part| self.prose.part(part, kept.get(), dialect, out));
+            dump.flush(&mut |part| self.prose.part(part, kept.get().as_ref(), dialect, out));
         }
         if waited == Patience::Long {
             self.prose.give_up_document(dialect, out);

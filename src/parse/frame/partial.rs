@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::envelope::{Envelope, Kept};
+use super::envelope::{Kept, Wrapping};
 use super::{MAX_RECORD, Output, Shape};
 
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -30,7 +30,7 @@ impl Partial {
     }
 
     #[inline(always)]
-    pub fn push(&mut self, bytes: &[u8], envelope: Option<Envelope<&[u8]>>, out: &mut Output<'_>) {
+    pub fn push(&mut self, bytes: &[u8], envelope: Wrapping<'_>, out: &mut Output<'_>) {
         if self.bytes.is_empty() {
             self.envelope.set(envelope);
         }
@@ -46,7 +46,8 @@ impl Partial {
             let between_characters = (MAX_RECORD - 3..=MAX_RECORD).rev().find(|&at| self.bytes[at] & 0xc0 != 0x80);
             let end = between_characters.unwrap_or(MAX_RECORD);
             self.pieces += 1;
-            out.push(&self.bytes[..end], Shape::Piece { number: self.pieces, last: false }, self.envelope.get());
+            let shape = Shape::Piece { number: self.pieces, last: false };
+            out.push(&self.bytes[..end], shape, self.envelope.get().as_ref());
             self.bytes.drain(..end);
         }
     }
@@ -60,20 +61,21 @@ impl Partial {
     /// Like [`Self::emit`], without the first `start` bytes.
     #[inline]
     pub fn emit_from(&mut self, start: usize, shape: Shape, out: &mut Output<'_>) {
+        let envelope = self.envelope.get();
         match self.pieces {
-            0 => out.push(&self.bytes[start..], shape, self.envelope.get()),
-            pieces => out.push(&self.bytes, Shape::Piece { number: pieces + 1, last: true }, self.envelope.get()),
+            0 => out.push(&self.bytes[start..], shape, envelope.as_ref()),
+            pieces => out.push(&self.bytes, Shape::Piece { number: pieces + 1, last: true }, envelope.as_ref()),
         }
         self.clear();
     }
 
     /// Hands the bytes to `read`, unless they are the end of a record that is too long to be read.
     #[inline]
-    pub fn finish(&mut self, out: &mut Output<'_>, read: impl FnOnce(&[u8], Option<Envelope<&[u8]>>, &mut Output<'_>)) {
+    pub fn finish(&mut self, out: &mut Output<'_>, read: impl FnOnce(&[u8], Wrapping<'_>, &mut Output<'_>)) {
         if self.is_oversize() {
             return self.emit(Shape::Line, out);
         }
-        read(&self.bytes, self.envelope.get(), out);
+        read(&self.bytes, self.envelope.get().as_ref(), out);
         self.clear();
     }
 

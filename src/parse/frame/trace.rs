@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::envelope::Envelope;
+use super::envelope::Wrapping;
 use super::frames::Lent;
 use super::marks::Mark;
 use super::partial::Partial;
@@ -59,7 +59,7 @@ impl Joiner {
     /// Copies a lent line out of its block.
     pub fn own(&mut self, out: &mut Output<'_>) {
         if let Some(lent) = self.lent.take() {
-            self.text.push(out.lent_line(lent), out.lent_envelope(lent), out);
+            self.text.push(out.lent_line(lent), out.lent_envelope(lent).as_ref(), out);
         }
     }
 
@@ -73,7 +73,7 @@ impl Joiner {
     }
 
     #[inline(always)]
-    pub fn line(&mut self, line: &[u8], envelope: Option<Envelope<&[u8]>>, rule: &Multiline, out: &mut Output<'_>) {
+    pub fn line(&mut self, line: &[u8], envelope: Wrapping<'_>, rule: &Multiline, out: &mut Output<'_>) {
         if line.trim_ascii_start().is_empty() {
             self.blanks = self.blanks.saturating_add(1);
             return;

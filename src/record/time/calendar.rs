@@ -78,7 +78,7 @@ impl<'c> Calendar<'c> {
     #[inline(always)]
     pub fn format<'a>(&self, time: Time, arena: &'a Bump) -> &'a str {
         let (text, length) = self.rfc3339(time);
-        str::from_utf8(arena.alloc(text).as_flattened()).map_or("", |text| &text[..length])
+        str::from_utf8(text.as_flattened()).map_or("", |text| &arena.alloc_str(text)[..length])
     }
 
     /// The text is put together in registers, since reading single bytes back as words stalls a processor.
