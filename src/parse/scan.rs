@@ -1,10 +1,9 @@
 //! Small scanners that several formats share.
 
 use bumpalo::Bump;
-use bumpalo::collections::Vec as ArenaVec;
 
-use crate::record::json::next_special;
-use crate::record::{Value, unescape_into};
+use crate::record::json::{next_special, next_special_or_space};
+use crate::record::{Value, unescape};
 
 pub fn without_colours(mut bytes: &[u8]) -> Vec<u8> {
     let mut plain = Vec::with_capacity(bytes.len());
@@ -43,21 +42,20 @@ pub fn quoted<'a>(text: &'a str, arena: &'a Bump) -> Option<(Value<'a>, &'a str)
         (end, is_json) = (end + length, is_json && is_as_in_json);
     }
     let (content, rest) = (&inner[..end], &inner[end + 1..]);
-    if is_json {
-        return Some((Value::Escaped(content), rest));
-    }
-    let mut bytes = ArenaVec::with_capacity_in(content.len(), arena);
-    unescape_into(content.as_bytes(), |piece| bytes.extend_from_slice_copy(piece));
-    Some((Value::Text(str::from_utf8(bytes.into_bump_slice()).unwrap_or(content)), rest))
+    Some((if is_json { Value::Escaped(content) } else { Value::Text(unescape(content, arena)) }, rest))
 }
 
 /// What stands before the first space, and what stands after it.
-#[inline]
+#[inline(always)]
 pub fn word(text: &str) -> (&str, &str) {
-    match memchr::memchr(b' ', text.as_bytes()) {
-        Some(at) => (&text[..at], &text[at + 1..]),
-        None => (text, ""),
+    let mut from = 0;
+    while let Some(at) = next_special_or_space(text.as_bytes(), from) {
+        if text.as_bytes()[at] == b' ' {
+            return (&text[..at], &text[at + 1..]);
+        }
+        from = at + 1;
     }
+    (text, "")
 }
 
 /// Splits `text` after the bytes that `belongs` accepts, which must be ASCII.

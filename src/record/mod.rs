@@ -4,6 +4,7 @@
 //! arena, so nothing here touches the heap once the field list has grown to the widest record.
 
 pub mod bytes;
+mod escaping;
 pub mod json;
 mod key_filter;
 mod level;
@@ -20,6 +21,7 @@ use std::cell::Cell;
 use bumpalo::Bump;
 use foldhash::{HashMap, HashMapExt};
 
+pub use escaping::{escape, unescape, unescape_into, write_string};
 use key_filter::KeyFilter;
 pub use level::Level;
 pub use path::FieldPath;
@@ -27,8 +29,8 @@ pub use roles::Role;
 use roles::Roles;
 pub use text::{Words, cut, grouped, harmless};
 pub use time::{Calendar, Clock, Time};
-pub use value::{Value, escape, unescape_into, write_integer, write_string};
-pub use write::write_fields;
+pub use value::Value;
+pub use write::{write_fields, write_integer};
 
 /// Up to this many keys are checked for repeats by comparing them, and more by a hash table.
 const NARROW: usize = 24;

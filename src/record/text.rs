@@ -7,20 +7,24 @@ use aho_corasick::{AhoCorasick, MatchKind};
 
 /// A few fixed words to search for all at once. The searcher is built at its first use.
 pub struct Words {
-    words: &'static [&'static str],
+    lists: [&'static [&'static str]; 2],
     searcher: OnceLock<Option<AhoCorasick>>,
 }
 
 impl Words {
     pub const fn new(words: &'static [&'static str]) -> Self {
-        Self { words, searcher: OnceLock::new() }
+        Self::joined(words, &[])
+    }
+
+    pub const fn joined(these: &'static [&'static str], those: &'static [&'static str]) -> Self {
+        Self { lists: [these, those], searcher: OnceLock::new() }
     }
 
     /// Where the first of them begins.
     #[inline]
     pub fn find(&self, text: &[u8]) -> Option<usize> {
         // Only the leftmost kinds of match use vector instructions.
-        let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(self.words).ok();
+        let build = || AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(self.lists.concat()).ok();
         self.searcher.get_or_init(build).as_ref()?.find(text).map(|found| found.start())
     }
 }

@@ -1,11 +1,10 @@
-//! Values in the form in which they were found, and the JSON escaping that converts between the forms.
+//! Values in the form in which they were found.
 
 use bumpalo::Bump;
-use bumpalo::collections::{String as ArenaString, Vec as ArenaVec};
 
 use super::Field;
-use super::bytes::{any_byte, is_special};
-use super::json::{Walk, next_special};
+use super::escaping::{escape, unescape};
+use super::json::Walk;
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Value<'a> {
@@ -37,11 +36,7 @@ impl<'a> Value<'a> {
     #[inline]
     pub fn text(self, arena: &'a Bump) -> &'a str {
         match self {
-            Self::Escaped(escaped) if memchr::memchr(b'\\', escaped.as_bytes()).is_some() => {
-                let mut bytes = ArenaVec::with_capacity_in(escaped.len(), arena);
-                unescape_into(escaped.as_bytes(), |piece| bytes.extend_from_slice_copy(piece));
-                simdutf8::basic::from_utf8(bytes.into_bump_slice()).unwrap_or(escaped)
-            }
+            Self::Escaped(escaped) if memchr::memchr(b'\\', escaped.as_bytes()).is_some() => unescape(escaped, arena),
             _ => self.raw(),
         }
     }
@@ -106,83 +101,4 @@ impl<'a> Value<'a> {
         let mut walk = Walk::new(json.as_bytes());
         std::iter::from_fn(move || walk.next_item().map(|item| Self::from_json(&json[item])))
     }
-}
-
-#[inline]
-pub fn write_string(text: &str, out: &mut Vec<u8>) {
-    /// The escaper reserves six times its input, so long text goes in slices.
-    const SLICE: usize = 64 << 10;
-    if text.len() <= SLICE {
-        return json_escape_simd::escape_into(text, out);
-    }
-    let (mut rest, mut quoted) = (text, Vec::new());
-    out.push(b'"');
-    while !rest.is_empty() {
-        let slice;
-        (slice, rest) = rest.split_at(rest.floor_char_boundary(SLICE));
-        quoted.clear();
-        json_escape_simd::escape_into(slice, &mut quoted);
-        out.extend_from_slice(&quoted[1..quoted.len() - 1]);
-    }
-    out.push(b'"');
-}
-
-pub fn write_integer(number: u64, out: &mut Vec<u8>) {
-    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
-}
-
-/// `text` as it would stand between the quotes of a JSON string.
-#[inline]
-pub fn escape<'a>(text: &'a str, arena: &'a Bump) -> &'a str {
-    thread_local!(static QUOTED: std::cell::RefCell<Vec<u8>> = const { std::cell::RefCell::new(Vec::new()) });
-    if !any_byte(text.as_bytes(), is_special) {
-        return text;
-    }
-    QUOTED.with_borrow_mut(|quoted| {
-        quoted.clear();
-        write_string(text, quoted);
-        let escaped = ArenaString::from_utf8_lossy_in(&quoted[1..quoted.len() - 1], arena);
-        quoted.shrink_to(1 << 20);
-        escaped.into_bump_str()
-    })
-}
-
-/// Hands the bytes that `escaped` stands for to `put`, piece by piece. An escape that JSON does not know is kept.
-#[inline]
-pub fn unescape_into(mut escaped: &[u8], mut put: impl FnMut(&[u8])) {
-    let code_unit = |text: &[u8]| {
-        let digits = text.strip_prefix(b"\\u")?.get(..4)?;
-        digits.iter().try_fold(0_u16, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
-    };
-    let mut searched = 0;
-    while let Some(at) = next_special(escaped, searched) {
-        put(&escaped[..at]);
-        escaped = &escaped[at..];
-        // These stand for themselves, so they can open the next piece.
-        if let [b'\\', b'"' | b'\\' | b'/', ..] = escaped {
-            (escaped, searched) = (&escaped[1..], 1);
-            continue;
-        }
-        let (character, length) = match (escaped.get(1), code_unit(escaped)) {
-            _ if escaped[0] != b'\\' => (char::from(escaped[0]), 1),
-            (_, Some(first)) => {
-                let units = [Some(first), code_unit(&escaped[6..])].into_iter().flatten();
-                let character = char::decode_utf16(units).next().and_then(Result::ok).unwrap_or('\u{fffd}');
-                (character, 6 * character.len_utf16())
-            }
-            (Some(b'n'), _) => ('\n', 2),
-            (Some(b't'), _) => ('\t', 2),
-            (Some(b'r'), _) => ('\r', 2),
-            (Some(b'b'), _) => ('\x08', 2),
-            (Some(b'f'), _) => ('\x0c', 2),
-            _ => ('\\', 1),
-        };
-        if character.is_ascii() {
-            put(&[character as u8])
-        } else {
-            put(character.encode_utf8(&mut [0; 4]).as_bytes())
-        }
-        (escaped, searched) = (&escaped[length..], 0);
-    }
-    put(escaped);
 }

@@ -29,6 +29,10 @@ pub fn write_fields(mut lead: u8, mut fields: &[Field<'_>], out: &mut Vec<u8>) {
     }
 }
 
+pub fn write_integer(number: u64, out: &mut Vec<u8>) {
+    out.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+}
+
 /// The room that is left.
 struct Pen<'o>(&'o mut [u8]);
 

@@ -82,6 +82,7 @@ pub struct Frames {
     frames: Vec<Frame>,
     envelopes: Vec<Envelope<Span>>,
     spill: Vec<u8>,
+    scratch: Vec<u8>,
     cells: Vec<Cell>,
     layouts: Vec<Arc<Layout>>,
     headers: Vec<Arc<Header>>,
@@ -113,6 +114,8 @@ impl Frames {
         self.envelopes.shrink_to(usual_bytes / 16);
         self.spill.clear();
         self.spill.shrink_to(usual_bytes * 2);
+        self.scratch.clear();
+        self.scratch.shrink_to(usual_bytes);
         self.cells.clear();
         self.cells.shrink_to(usual_bytes / 4);
         self.layouts.clear();
@@ -187,6 +190,15 @@ impl<'b> Output<'b> {
     #[inline(always)]
     pub(super) fn push_lent(&mut self, Lent { text, envelope }: Lent) {
         self.frames.frames.push(Frame { text, shape: Shape::Line, envelope });
+    }
+
+    /// Lends `work` at least `length` bytes to write to.
+    #[inline(always)]
+    pub(super) fn with_room(&mut self, length: usize, work: impl FnOnce(&mut [u8], &mut Self)) {
+        let mut room = std::mem::take(&mut self.frames.scratch);
+        room.resize(room.len().max(length), 0);
+        work(&mut room, self);
+        self.frames.scratch = room;
     }
 
     /// Where the first `mark` in `line` is.

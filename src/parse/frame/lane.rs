@@ -45,23 +45,34 @@ impl Lane {
     pub fn piece(&mut self, wrapped: &Wrapped<'_>, dialect: &Dialect, out: &mut Output<'_>) {
         let envelope = Some(&wrapped.envelope);
         match wrapped.content {
-            Content::Cri { bytes, ends_line: true } if self.pieces.is_empty() => {
-                self.line(bytes, envelope, dialect, out)
-            }
-            Content::Cri { bytes, ends_line } => {
-                self.pieces.push(bytes, envelope, out);
-                if ends_line {
-                    self.end_pieces(dialect, out);
+            Content::Cri { bytes, ends_line } => self.plain_piece(bytes, ends_line, envelope, dialect, out),
+            Content::Docker(escaped) => out.with_room(escaped.len(), |room, out| {
+                let mut rest = unescape_into(escaped, room);
+                while !rest.is_empty() {
+                    let end = memchr::memchr(b'\n', rest);
+                    let piece;
+                    (piece, rest) = end.map_or((rest, &[][..]), |end| (&rest[..end], &rest[end + 1..]));
+                    self.plain_piece(piece, end.is_some(), envelope, dialect, out);
                 }
-            }
-            Content::Docker(escaped) => unescape_into(
-                escaped,
-                #[inline(always)]
-                |bytes| match bytes {
-                    b"\n" => self.end_pieces(dialect, out),
-                    _ => self.pieces.push(bytes, envelope, out),
-                },
-            ),
+            }),
+        }
+    }
+
+    #[inline(always)]
+    fn plain_piece(
+        &mut self,
+        bytes: &[u8],
+        ends_line: bool,
+        envelope: Wrapping<'_>,
+        dialect: &Dialect,
+        out: &mut Output<'_>,
+    ) {
+        if ends_line && self.pieces.is_empty() {
+            return self.line(without_return(bytes), envelope, dialect, out);
+        }
+        self.pieces.push(bytes, envelope, out);
+        if ends_line {
+            self.end_pieces(dialect, out);
         }
     }
 

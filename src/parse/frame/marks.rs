@@ -1,10 +1,8 @@
 //! Rare things that every line of text is asked about. One search answers for all the lines up to its find.
 
 use std::ops::Range;
-use std::sync::LazyLock;
 
-use memchr::memmem::Finder;
-
+use super::trace::POSTGRES_LABELS;
 use crate::parse::dump;
 use crate::record::Words;
 
@@ -13,29 +11,25 @@ pub enum Mark {
     /// Opens a colour.
     Escape,
     Slash,
-    /// One that tells of a table.
+    /// One that tells of a table, or one of postgres's labels.
     Word,
-    /// What postgres puts after a label.
-    LabelEnd,
 }
 
 impl Mark {
     /// No mark holds a line break, so a line gives the same answer alone as among others.
     fn search(self, bytes: &[u8]) -> Option<usize> {
-        static WORDS: Words = Words::new(dump::TELLING_WORDS);
-        static LABEL_END: LazyLock<Finder<'_>> = LazyLock::new(|| Finder::new(":  "));
+        static WORDS: Words = Words::joined(dump::TELLING_WORDS, POSTGRES_LABELS);
         match self {
             Self::Escape => memchr::memchr(0x1b, bytes),
             Self::Slash => memchr::memchr(b'/', bytes),
             Self::Word => WORDS.find(bytes),
-            Self::LabelEnd => LABEL_END.find(bytes),
         }
     }
 }
 
 /// For each mark, the addresses of a stretch of the block that is free of it.
 #[derive(Default)]
-pub struct Lookout([Range<usize>; 4]);
+pub struct Lookout([Range<usize>; 3]);
 
 impl Lookout {
     /// Where the first `mark` that begins in `line` is. The line need not be a part of `block`.

@@ -232,10 +232,13 @@ fn is_go_call(line: &[u8]) -> bool {
     line.ends_with(b")") && line.iter().position(|&byte| byte == b'(').is_some_and(|at| !line[..at].contains(&b' '))
 }
 
+pub const POSTGRES_LABELS: &[&str] =
+    &[" DETAIL:  ", " HINT:  ", " CONTEXT:  ", " STATEMENT:  ", " QUERY:  ", " LOCATION:  "];
+
 /// Whether the line's first label is one that adds to the line before.
 #[inline(always)]
 fn is_postgres_detail(line: &[u8], out: &mut Output<'_>) -> bool {
-    const LABELS: [&str; 6] = [" DETAIL:  ", " HINT:  ", " CONTEXT:  ", " STATEMENT:  ", " QUERY:  ", " LOCATION:  "];
-    let labelled = out.find(Mark::LabelEnd, line).and_then(|at| line.get(..at + 3));
-    labelled.is_some_and(|front| LABELS.iter().any(|label| front.ends_with(label.as_bytes())))
+    let labelled =
+        out.find(Mark::Word, line).and_then(|_| memchr::memmem::find(line, b":  ")).map(|at| &line[..at + 3]);
+    labelled.is_some_and(|front| POSTGRES_LABELS.iter().any(|label| front.ends_with(label.as_bytes())))
 }
