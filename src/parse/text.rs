@@ -151,25 +151,41 @@ pub fn find_level(text: &str, after_time: bool) -> Option<Found> {
 }
 
 fn search_words(bytes: &[u8], after_time: bool) -> Option<Found> {
-    static WORD: Class = Class::all().without(b" \t|]\n");
-    let (mut rest, mut numbers_only) = (bytes, true);
-    for words in 0..WORDS_SEARCHED {
-        let text = &rest[rest.iter().position(|&byte| WORD.has(byte))?..];
-        let word;
-        (word, rest) = text.split_at(WORD.run(text));
-        let spot = Spot { first: words == 0, after_time, after_numbers: numbers_only && (words > 0 || after_time) };
-        if (spot.first || may_show_level(word))
-            && let Some((level, length)) = level_at(text, word, spot)
+    let mut rest = bytes;
+    let found = |text: &[u8], (level, length)| {
+        let start = bytes.len() - text.len();
+        Some(Found { level, start, end: start + length })
+    };
+    let (text, word) = next_word(&mut rest)?;
+    if let Some(shown) = level_at(text, word, Spot { first: true, after_time, after_numbers: after_time }) {
+        return found(text, shown);
+    }
+    let mut after_numbers = text[0].is_ascii_digit();
+    if !after_numbers && !any_pair(rest, may_mark_level) {
+        return None;
+    }
+    for _ in 1..WORDS_SEARCHED {
+        let (text, word) = next_word(&mut rest)?;
+        if may_show_level(word)
+            && let Some(shown) = level_at(text, word, Spot { first: false, after_time, after_numbers })
         {
-            let start = bytes.len() - text.len();
-            return Some(Found { level, start, end: start + length });
+            return found(text, shown);
         }
-        numbers_only &= text[0].is_ascii_digit();
-        if spot.first && !numbers_only && !any_pair(rest, may_mark_level) {
-            break;
-        }
+        after_numbers &= text[0].is_ascii_digit();
     }
     None
+}
+
+/// Steps over a word, and returns the text from its start on and the word itself.
+#[inline(always)]
+fn next_word<'t>(rest: &mut &'t [u8]) -> Option<(&'t [u8], &'t [u8])> {
+    static WORD: Class = Class::all().without(b" \t|]\n");
+    while !WORD.has(*rest.first()?) {
+        *rest = &rest[1..];
+    }
+    let (text, length) = (*rest, 1 + WORD.run(&rest[1..]));
+    *rest = text.get(length + 1..).unwrap_or_default();
+    Some((text, &text[..length]))
 }
 
 /// Past the first word, a level is in capitals or brackets, or follows `level=`, `lvl=` or `severity=`.
@@ -202,7 +218,7 @@ struct Spot {
 }
 
 /// The level that `word`, at the start of `text`, shows, and how much of the text does no more than show it.
-#[inline]
+#[inline(always)]
 fn level_at(text: &[u8], word: &[u8], spot: Spot) -> Option<(Level, usize)> {
     static LETTER: Class = Class::alphanumeric_and(b"").without(b"0123456789");
     if let [open @ (b'[' | b'<' | b'('), inner @ ..] = text {
