@@ -8,7 +8,7 @@ use fastrand::Rng;
 use jiff::Timestamp;
 use serde_json::json;
 
-pub const APP_REGEX: &str = r"^(?<time>\S+) +(?<level>\w+) \[(?<thread>[^\]]*)\] (?<logger>[\w.]+): (?<message>.*)$";
+pub const APP_REGEX: &str = r"^(?<time>\S+) (?<level>\w+) +\[(?<thread>[^\]]*)\] (?<logger>[\w.]+): (?<message>.*)$";
 
 fn address(rng: &mut Rng) -> String {
     format!("172.{}.{}.{}", rng.u8(16..32), rng.u8(..), rng.u8(..))
