@@ -152,7 +152,7 @@ impl<'a> Parser<'a> {
         let known = match (&mut self.regex, self.dialect.format) {
             (Some(regex), _) => regex.parse(line, record),
             (None, Format::Auto)
-                if logfmt::parse(line, logfmt::BareWords::AreProse, record) || klog::parse(line, record) =>
+                if klog::parse(line, record) || logfmt::parse(line, logfmt::BareWords::AreProse, record) =>
             {
                 true
             }

@@ -15,7 +15,8 @@ pub enum Level {
 
 impl Level {
     pub fn name(self) -> &'static str {
-        ["trace", "debug", "info", "warn", "error", "fatal"][self as usize]
+        static NAMES: [&str; 6] = ["trace", "debug", "info", "warn", "error", "fatal"];
+        NAMES[self as usize]
     }
 
     /// A level's name or abbreviation, in any letter case.

@@ -35,9 +35,12 @@ pub fn split_name(own_name: &str) -> Option<(&str, Time)> {
 
 impl<'a> Event<'a> {
     pub fn fill(self, record: &mut Record<'a>) {
-        let kind = record.arena.alloc_str(self.kind);
-        kind.make_ascii_lowercase();
-        let kind = &*kind;
+        let mut kind = self.kind;
+        if kind.bytes().any(|byte| byte.is_ascii_uppercase()) {
+            let copy = record.arena.alloc_str(kind);
+            copy.make_ascii_lowercase();
+            kind = copy;
+        }
         record.push("resource", Value::Escaped("event"));
         record.push_text("type", self.kind_of_event);
         record.push_text("reason", self.reason);

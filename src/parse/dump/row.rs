@@ -103,7 +103,7 @@ impl<'r> Reader<'r> {
     }
 
     /// Where the word after the one at `at` begins.
-    #[inline]
+    #[inline(always)]
     pub fn next_word(&self, text: &str, at: usize) -> usize {
         static WORD: Class = Class::all().without(b" \t");
         self.skip_space(text, at + WORD.run(&text.as_bytes()[at..]))
@@ -193,40 +193,68 @@ impl<'r> Reader<'r> {
     /// Reads a cell for each column, going back to leave one blank where that makes the rest fit.
     /// On failure the cells are left as they were.
     #[inline]
-    fn cells(&self, columns: &[Column], text: &str, at: usize, ageless: bool, cells: &mut Vec<Cell>) -> Option<usize> {
-        let Some((column, later)) = columns.split_first() else { return Some(at) };
-        let rest = &text[at..];
-        let length = match self.spacing {
-            Spacing::Pipes => {
-                // Only a message is longer than this, and the search runs at each of its words.
-                let near = &rest[..rest.floor_char_boundary(512)];
-                let cell = near[..memchr::memchr(b'|', near.as_bytes()).unwrap_or(near.len())].trim_end();
-                column.admits(cell).then_some(cell.len())
+    fn cells(
+        &self,
+        columns: &[Column],
+        text: &str,
+        mut at: usize,
+        mut ageless: bool,
+        cells: &mut Vec<Cell>,
+    ) -> Option<usize> {
+        let before = cells.len();
+        for (index, column) in columns.iter().enumerate() {
+            let (start, may_be_blank) = (at, self.may_be_blank(column));
+            let length = self.cell_length(column, &text[start..], ageless);
+            match length.and_then(|length| Some((start + length, self.after_separator(text, start + length)?))) {
+                Some((end, next)) if may_be_blank => {
+                    cells.push(Cell::new(start..end));
+                    if let Some(end) = self.cells(&columns[index + 1..], text, next, ageless, cells) {
+                        return Some(end);
+                    }
+                    cells[before + index] = Cell::new(start..start);
+                }
+                Some((end, next)) => {
+                    cells.push(Cell::new(start..end));
+                    ageless |= *column == Column::Age && text[start..].starts_with("<unknown>");
+                    at = next;
+                }
+                None if may_be_blank => cells.push(Cell::new(start..start)),
+                None => {
+                    cells.truncate(before);
+                    return None;
+                }
             }
-            spacing => column.take(rest, Hints { delimited: spacing == Spacing::Gaps, ageless }),
-        };
-        let filled = length.and_then(|length| Some((length, self.after_separator(text, at + length)?)));
-        // With nothing but spaces to go by, a row without a type needs its `kind/name` to be told from prose.
-        let may_be_blank = match self.spacing {
-            Spacing::Gaps => column.may_be_blank() && !matches!(column, Column::Text(_)),
-            Spacing::Spaces => column.may_be_blank() && (*column != Column::Type || self.names_object),
-            Spacing::Pipes => false,
-        };
-        for (length, next) in filled.into_iter().chain(may_be_blank.then_some((0, at))) {
-            cells.push(Cell::new(at..at + length));
-            let ageless = ageless || (*column == Column::Age && rest.starts_with("<unknown>"));
-            if let Some(end) = self.cells(later, text, next, ageless, cells) {
-                return Some(end);
-            }
-            cells.pop();
         }
-        None
+        Some(at)
+    }
+
+    #[inline(always)]
+    fn cell_length(&self, column: &Column, text: &str, ageless: bool) -> Option<usize> {
+        if self.spacing != Spacing::Pipes {
+            return column.take(text, Hints { delimited: self.spacing == Spacing::Gaps, ageless });
+        }
+        // Only a message is longer than this, and the search runs at each of its words.
+        let near = &text[..text.floor_char_boundary(512)];
+        let cell = near[..memchr::memchr(b'|', near.as_bytes()).unwrap_or(near.len())].trim_end();
+        column.admits(cell).then_some(cell.len())
+    }
+
+    #[inline(always)]
+    fn may_be_blank(&self, column: &Column) -> bool {
+        column.may_be_blank()
+            && match self.spacing {
+                Spacing::Gaps => !matches!(column, Column::Text(_)),
+                // With nothing but spaces to go by, a row without a type needs its `kind/name` to be told from prose.
+                Spacing::Spaces => *column != Column::Type || self.names_object,
+                Spacing::Pipes => false,
+            }
     }
 
     /// Where the next cell begins, if a cell may end at `at`.
-    #[inline]
+    #[inline(always)]
     fn after_separator(&self, text: &str, at: usize) -> Option<usize> {
-        let after_blanks = |at: usize| text.len() - text[at..].trim_ascii_start().len();
+        static BLANK: Class = Class::of(b" \t\n\x0c\r");
+        let after_blanks = |at: usize| at + BLANK.run(&text.as_bytes()[at..]);
         let next = after_blanks(at);
         match self.spacing {
             _ if next == text.len() => Some(next),

@@ -174,8 +174,9 @@ fn may_report_failure(held: &[u8]) -> bool {
 #[inline(always)]
 fn starts<const COUNT: usize>(line: &[u8], prefixes: [&str; COUNT]) -> bool {
     // Four bytes are one comparison with a constant, and turn away nearly every line.
-    for prefix in prefixes.map(str::as_bytes) {
-        if line.first_chunk::<4>() == prefix.first_chunk() && line.starts_with(prefix) {
+    let Some(front) = line.first_chunk::<4>() else { return false };
+    for prefix in prefixes {
+        if prefix.as_bytes().starts_with(front) && line.starts_with(prefix.as_bytes()) {
             return true;
         }
     }
