@@ -32,11 +32,27 @@ impl Csv {
         (self.held() > 0).then_some(if can_choose { Patience::Short } else { Patience::Long })
     }
 
+    /// A carriage return outside quotes ends a row too. Some spreadsheets keep the newline for breaks inside a cell.
     pub fn line(&mut self, line: &[u8], out: &mut Output<'_>) {
+        let (mut row_start, mut searched, mut is_quoted) = (0, 0, !self.open_row.is_empty());
+        for at in memchr::memchr_iter(b'\r', line) {
+            is_quoted = ends_in_quotes(&line[searched..at], is_quoted, self.separators());
+            searched = at + 1;
+            if !is_quoted {
+                self.part_of_row(&line[std::mem::replace(&mut row_start, searched)..at], out);
+            }
+        }
+        self.part_of_row(&line[row_start..], out);
+    }
+
+    fn separators(&self) -> &[u8] {
+        self.header.as_ref().map_or(&SEPARATORS, |(header, _)| std::slice::from_ref(&header.separator))
+    }
+
+    #[inline(always)]
+    fn part_of_row(&mut self, line: &[u8], out: &mut Output<'_>) {
         let continues = !self.open_row.is_empty();
-        let separators =
-            self.header.as_ref().map_or(&SEPARATORS[..], |(header, _)| std::slice::from_ref(&header.separator));
-        let stays_open = ends_in_quotes(line, continues, separators);
+        let stays_open = ends_in_quotes(line, continues, self.separators());
         if !continues && !stays_open {
             return self.row(line, out);
         }

@@ -81,7 +81,7 @@ impl<'l> Wrapped<'l> {
     pub fn read(line: &'l [u8]) -> Option<Self> {
         match line {
             [b'0'..=b'9', _, _, _, b'-', _, _, b'-', _, _, b'T', ..] => Self::cri(line),
-            [b'{', b'"', b'l', b'o', b'g', b'"', ..] => Self::docker(line),
+            [b'{', b'"', b'l', b'o', b'g', b'"', ..] => Self::docker(line.trim_ascii_end()),
             _ => None,
         }
     }

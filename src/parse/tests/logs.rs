@@ -177,6 +177,7 @@ fn container_pieces_join_per_stream_and_as_bytes() {
         docker("a=") + &docker("1\r\n"),
         json!([{"a": "1", "_stream": "stdout", "_attrs": {"tag": "a"}, "_time": T}]),
     );
+    check_fields(&docker("pasted\n").replace("}\n", "}  \n"), &["message"], json!([["pasted"]]));
     check(r#"{"log":"mine","user":1}"#, json!([{"log": "mine", "user": 1}]));
     check_fields(&format!("{T} stdout P last words"), &["message"], json!([["last words"]]));
 }
@@ -265,5 +266,10 @@ fn csv_as_spreadsheets_save_it() {
         json!([{"a": "1", "a_2": "2"}, {"message": "1,2,3"}, {"message": "\"open,4"}, {"a": "5", "a_2": "6"}]),
     );
     check_with(&csv, "a, b\r1, 2\r", json!([{"a": "1", "b": "2"}]));
+    check_with(
+        &csv,
+        "a,b\r1,\"x\ry\"\r2,\"two\nlines\"\r3,z\r",
+        json!([{"a": "1", "b": "x\ry"}, {"a": "2", "b": "two\nlines"}, {"a": "3", "b": "z"}]),
+    );
     check_with(&csv, "name\nann\nbo; cy\n", json!([{"name": "ann"}, {"name": "bo; cy"}]));
 }
